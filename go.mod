@@ -1,0 +1,3 @@
+module github.com/sqlpool/sqlpool
+
+go 1.26.0
