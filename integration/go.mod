@@ -1,0 +1,24 @@
+module github.com/sqlpool/sqlpool/integration
+
+go 1.26.0
+
+require github.com/sqlpool/sqlpool/internal/testenv v0.0.0
+
+require (
+	filippo.io/edwards25519 v1.2.0 // indirect
+	github.com/go-sql-driver/mysql v1.11.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/pgx/v5 v5.13.0 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
+	github.com/lib/pq v1.12.3 // indirect
+	github.com/sqlpool/sqlpool v0.0.0
+	github.com/stretchr/testify v1.12.1
+	golang.org/x/sync v0.22.0 // indirect
+	golang.org/x/text v0.41.0 // indirect
+)
+
+replace (
+	github.com/sqlpool/sqlpool => ../
+	github.com/sqlpool/sqlpool/internal/testenv => ../internal/testenv
+)

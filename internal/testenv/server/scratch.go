@@ -1,0 +1,66 @@
+package server
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+const (
+	scratchPattern = "sqlpool-server-*"
+	ownerLock      = "owner.lock"
+)
+
+// A scratchDir is a temporary directory that its program keeps locked. One
+// left by a test that panicked or timed out is deleted by a later run.
+type scratchDir struct {
+	path string
+	lock *os.File
+}
+
+func newScratchDir() (*scratchDir, error) {
+	removeAbandoned()
+	path, err := os.MkdirTemp("", scratchPattern)
+	if err != nil {
+		return nil, err
+	}
+	// The lock gets its name only once held, or it would look abandoned.
+	lock, err := lockFile(filepath.Join(path, "new.lock"), os.O_CREATE, syscall.LOCK_EX)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(path))
+	}
+	dir := &scratchDir{path: path, lock: lock}
+	if err := os.Rename(lock.Name(), filepath.Join(path, ownerLock)); err != nil {
+		return nil, errors.Join(err, dir.remove())
+	}
+	return dir, nil
+}
+
+func (d *scratchDir) remove() error {
+	err := os.RemoveAll(d.path)
+	_ = d.lock.Close() // fails only the second time
+	return err
+}
+
+func removeAbandoned() {
+	locks, _ := filepath.Glob(filepath.Join(os.TempDir(), scratchPattern, ownerLock))
+	for _, path := range locks {
+		if lock, err := lockFile(path, 0, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+			abandoned := scratchDir{path: filepath.Dir(path), lock: lock}
+			_ = abandoned.remove() // the next run tries again
+		}
+	}
+}
+
+// lockFile holds the lock until the file is closed or the program ends.
+func lockFile(path string, openFlags, how int) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|openFlags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), how); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}

@@ -1,0 +1,156 @@
+package server
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+	"time"
+)
+
+const dropTimeout = 30 * time.Second
+
+// Target is a server and a driver for it.
+type Target struct {
+	Name   string // of the subtest
+	Kind   Kind
+	Driver string
+}
+
+// Targets lists the pairs that EachTarget covers.
+var Targets = []Target{
+	{"mariadb", MariaDB, "mysql"},
+	{"mysql", MySQL, "mysql"},
+	{"pgx", Postgres, "pgx"},
+	{"libpq", Postgres, "postgres"},
+}
+
+var shared struct {
+	sync.Mutex
+	servers map[Kind]*Server // nil unless Main is running
+}
+
+// Main is the body of TestMain in a package that uses shared servers. It runs
+// the tests, closes the servers and exits.
+func Main(m *testing.M) {
+	shared.servers = map[Kind]*Server{}
+	code := m.Run()
+	for kind, s := range shared.servers {
+		if err := s.Close(); err != nil {
+			fmt.Fprintf(os.Stderr, "closing %s: %v\n", kind, err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+// Require skips the test unless server tests are on (SQLPOOL_SERVERS=1).
+func Require(t testing.TB) {
+	t.Helper()
+	if os.Getenv("SQLPOOL_SERVERS") != "1" {
+		t.Skip("needs a server: run make test, or set SQLPOOL_SERVERS=1")
+	}
+}
+
+// Missing skips a test for want of a program, or fails it when CI=true.
+func Missing(t testing.TB, reason error) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+}
+
+// Shared returns the test binary's one server of a kind, started on first
+// use. A test that stops a server or changes its globals needs New instead.
+func Shared(t testing.TB, kind Kind) *Server {
+	t.Helper()
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.servers == nil {
+		t.Fatal("server.Shared needs a TestMain that calls server.Main")
+	}
+	if shared.servers[kind] == nil {
+		shared.servers[kind] = mustStart(t, kind, Options{})
+	}
+	return shared.servers[kind]
+}
+
+// New starts a server for this test alone, and closes it when the test ends.
+func New(t testing.TB, kind Kind, opts Options) *Server {
+	t.Helper()
+	s := mustStart(t, kind, opts)
+	t.Cleanup(func() { reportCleanup(t, "closing the server", s.Close()) })
+	return s
+}
+
+func mustStart(t testing.TB, kind Kind, opts Options) *Server {
+	t.Helper()
+	Require(t)
+	s, err := Start(kind, opts)
+	if errors.Is(err, ErrNotInstalled) {
+		Missing(t, err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// Fresh makes an empty database on the shared server of a kind, and drops it,
+// ending its sessions, when the test ends.
+func Fresh(t testing.TB, kind Kind) Database {
+	t.Helper()
+	s := Shared(t, kind)
+	d, err := s.CreateDatabase()
+	if err != nil {
+		t.Fatalf("creating a database on %s: %v", kind, err)
+	}
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), dropTimeout)
+		defer cancel()
+		reportCleanup(t, "dropping "+d.Name, s.install.dropDatabase(ctx, s, d.Name))
+	})
+	return d
+}
+
+// Each runs f as a subtest for each kind, with a Fresh database.
+func Each(t *testing.T, kinds []Kind, f func(*testing.T, Database)) {
+	t.Helper()
+	for _, kind := range kinds {
+		t.Run(string(kind), func(t *testing.T) { f(t, Fresh(t, kind)) })
+	}
+}
+
+// EachTarget runs f as a subtest for each of Targets, with a Fresh database.
+func EachTarget(t *testing.T, f func(*testing.T, Database)) {
+	t.Helper()
+	for _, target := range Targets {
+		t.Run(target.Name, func(t *testing.T) {
+			d := Fresh(t, target.Kind)
+			d.Driver = target.Driver
+			f(t, d)
+		})
+	}
+}
+
+// Open opens d with plain database/sql, and closes it when the test ends.
+func (d Database) Open(t testing.TB, params ...string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open(d.Driver, d.DSN(params...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() }) // a test may well have broken its connections
+	return db
+}
+
+func reportCleanup(t testing.TB, step string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Errorf("%s: %v", step, err)
+	}
+}
