@@ -1,0 +1,24 @@
+GOLANGCI_LINT_VERSION := 2.15.0
+GOLANGCI_LINT = $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)/golangci-lint
+
+# Every package of every module in go.work.
+PACKAGES := work
+
+.PHONY: test lint
+
+# One package at a time (-p 1), since each may start several servers.
+test:
+	@scripts/install-servers
+	@status=0; \
+	SQLPOOL_SERVERS=1 go test -race -p 1 -count=1 -timeout 20m $(PACKAGES) || status=$$?; \
+	scripts/install-servers --check || [ "$$CI" != true ] || status=1; \
+	exit $$status
+
+lint:
+	@unformatted=$$(gofmt -l .) || exit; \
+	[ -z "$$unformatted" ] || { echo "gofmt would change:"; echo "$$unformatted"; exit 1; }
+	go build $(PACKAGES)
+	go vet $(PACKAGES)
+	@[ "$$('$(GOLANGCI_LINT)' version --short 2>/dev/null)" = $(GOLANGCI_LINT_VERSION) ] || \
+		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+	go list -m -f '{{.Dir}}/...' | tr '\n' '\0' | xargs -0 '$(GOLANGCI_LINT)' run
