@@ -5,6 +5,8 @@ import (
 	"database/sql/driver"
 	"reflect"
 	"strings"
+
+	"github.com/sqlpool/sqlpool/internal/sqlscan"
 )
 
 // Dialect describes one kind of server. The pool asks it and never tests for a server by name.
@@ -18,15 +20,21 @@ type Dialect struct {
 
 	// Scripted means that the driver is a mock, on which any call that the program did not make spoils a test.
 	Scripted bool
+
+	// Inspect says what a query does to its session: nil for ordinary SQL, at no allocation.
+	Inspect func(query string) *sqlscan.Effects
+
+	// NewSession starts following a new connection. It does no I/O.
+	NewSession func(conn driver.Conn) Session
 }
 
 // The dialects.
 var (
-	MySQL    = &Dialect{Name: "MySQL", Replaceable: true}
-	Postgres = &Dialect{Name: "PostgreSQL", Replaceable: true}
-	SQLite   = &Dialect{Name: "SQLite"}
-	Generic  = &Dialect{Name: "generic"}
-	Mock     = &Dialect{Name: "sqlmock", Scripted: true}
+	MySQL    = &Dialect{Name: "MySQL", Replaceable: true, Inspect: sqlscan.MySQL, NewSession: newMySQLSession}
+	Postgres = &Dialect{Name: "PostgreSQL", Replaceable: true, Inspect: sqlscan.Postgres, NewSession: newPostgresSession}
+	SQLite   = &Dialect{Name: "SQLite", Inspect: sqlscan.SQLite, NewSession: newSQLiteSession}
+	Generic  = &Dialect{Name: "generic", Inspect: sqlscan.Generic, NewSession: newGenericSession}
+	Mock     = &Dialect{Name: "sqlmock", Scripted: true, Inspect: inspectNothing, NewSession: newMockSession}
 )
 
 // driverPackages maps the start of a driver's import path to its dialect.
