@@ -1,0 +1,200 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sqlpool/sqlpool/internal/dialect"
+)
+
+// Config holds a pool's settings. The zero value of every field selects its default, so Config{} is a good start.
+// A negative duration turns its feature off.
+type Config struct {
+	// MaxOpen is the most connections that may be open or opening at once. The default is 25, or with [Wrap] the
+	// wrapped DB's limit if it has one. Negative means no limit. More than the server can run at once only adds latency.
+	MaxOpen int
+
+	// MaxIdle is the most connections kept while unused. It defaults to MaxOpen and never exceeds it.
+	// Negative means none. Anything below MaxOpen makes bursts of work close and dial connections.
+	MaxIdle int
+
+	// MinIdle is how many unused connections the pool keeps ready, as far as MaxOpen and MaxIdle leave room.
+	// They are opened in the background; see [Pool.Warm]. With the default, 0, nothing is dialled until first use.
+	MinIdle int
+
+	// AcquireTimeout ends a wait for a connection with [ErrAcquireTimeout]. The default is 30 s.
+	// The caller's own deadline applies too.
+	AcquireTimeout time.Duration
+
+	// MaxWaiters is how many callers may queue once MaxOpen callers hold a connection or are about to get one.
+	// Further callers get [ErrTooManyWaiters]. The default is no limit. Negative means that nobody queues.
+	MaxWaiters int
+
+	// DialTimeout bounds the opening of one connection, InitSQL and OnConnect included. The default is 10 s.
+	DialTimeout time.Duration
+
+	// IdleTimeout closes a connection that has been unused for this long, down to MinIdle. The default is 60 s
+	// for MySQL and PostgreSQL, and off for other drivers, where data may live in the connection.
+	IdleTimeout time.Duration
+
+	// MaxLifetime retires a connection at this age, less up to 10% so that connections opened together do not
+	// leave together. A connection in use is never interrupted. The default is 30 min for MySQL and PostgreSQL,
+	// and off for other drivers.
+	MaxLifetime time.Duration
+
+	// CheckAfter is how long a connection may be unused and still be lent without a ping. The default is 1 s.
+	CheckAfter time.Duration
+
+	// CheckInterval is how often unused connections are pinged, which finds dead ones early and keeps firewalls
+	// from forgetting the rest. The default is 30 s.
+	CheckInterval time.Duration
+
+	// CheckTimeout bounds a ping, and the cleaning of a released connection. A connection that takes longer
+	// is closed. The default is 1 s; raise it for a distant server.
+	CheckTimeout time.Duration
+
+	// InitSQL is run, in order, on each new connection. A failure counts as a failed dial.
+	InitSQL []string
+
+	// OnConnect is called for each new connection, after InitSQL and before any borrower. An error or a panic counts
+	// as a failed dial and closes the connection. It must use conn only, and not after it returns.
+	OnConnect func(ctx context.Context, conn *Conn) error
+
+	// Dialect names the server. It is needed only when a wrapper, such as a tracing driver, hides the driver's type.
+	Dialect Dialect
+
+	// Name tells this pool from others in logs and errors.
+	Name string
+
+	// Logger receives warnings, each kind at most once in 10 s. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Dialect names a kind of server.
+type Dialect int
+
+// The values of [Config.Dialect].
+const (
+	DialectAuto     Dialect = iota // decided by the driver's type
+	DialectMySQL                   // MySQL and MariaDB
+	DialectPostgres                // PostgreSQL
+	DialectSQLite                  // SQLite
+	DialectGeneric                 // any other: the pool sends no SQL of its own
+)
+
+var dialects = [...]*dialect.Dialect{
+	DialectMySQL:    dialect.MySQL,
+	DialectPostgres: dialect.Postgres,
+	DialectSQLite:   dialect.SQLite,
+	DialectGeneric:  dialect.Generic,
+}
+
+// String returns the dialect's name.
+func (d Dialect) String() string {
+	switch {
+	case d == DialectAuto:
+		return "auto"
+	case !d.valid():
+		return fmt.Sprintf("Dialect(%d)", int(d))
+	}
+	return dialects[d].Name
+}
+
+func (d Dialect) valid() bool { return d >= 0 && int(d) < len(dialects) }
+
+func (d Dialect) resolve(drv driver.Driver) *dialect.Dialect {
+	detected := dialect.Detect(drv)
+	// A test may hand its production Config to a mock, which must still see nothing of ours.
+	if d == DialectAuto || detected.Scripted {
+		return detected
+	}
+	return dialects[d]
+}
+
+const (
+	defaultMaxOpen        = 25
+	defaultAcquireTimeout = 30 * time.Second
+	defaultDialTimeout    = 10 * time.Second
+	defaultIdleTimeout    = time.Minute
+	defaultMaxLifetime    = 30 * time.Minute
+	defaultCheckAfter     = time.Second
+	defaultCheckInterval  = 30 * time.Second
+	defaultCheckTimeout   = time.Second
+
+	// Inside the pool, "no limit" and "off" are values that nothing reaches, so that no comparison needs a
+	// special case. Both leave room for sums.
+	unlimited = math.MaxInt32 / 2
+	never     = time.Duration(math.MaxInt64 / 4)
+)
+
+// validate reports every field that is out of range or contradicts another.
+func (c *Config) validate() error {
+	var problems []error
+	reject := func(format string, args ...any) {
+		problems = append(problems, fmt.Errorf("sqlpool: "+format, args...))
+	}
+	switch maxOpen := count(c.MaxOpen, defaultMaxOpen, unlimited); {
+	case c.MinIdle < 0:
+		reject("Config.MinIdle (%d) is negative", c.MinIdle)
+	case c.MinIdle > maxOpen:
+		reject("Config.MinIdle (%d) is above Config.MaxOpen (%d)", c.MinIdle, maxOpen)
+	case c.MinIdle > count(c.MaxIdle, unlimited, 0):
+		reject("Config.MinIdle (%d) is above Config.MaxIdle (%d)", c.MinIdle, c.MaxIdle)
+	}
+	for i, statement := range c.InitSQL {
+		if strings.TrimSpace(statement) == "" {
+			reject("Config.InitSQL[%d] is empty", i)
+		}
+	}
+	if !c.Dialect.valid() {
+		reject("Config.Dialect (%d) is not one of the Dialect constants", int(c.Dialect))
+	}
+	return errors.Join(problems...)
+}
+
+// withDefaults returns c with the settings that cannot change later filled in. The others go to [newLimits].
+func (c Config) withDefaults() Config {
+	c.AcquireTimeout = duration(c.AcquireTimeout, defaultAcquireTimeout)
+	c.MaxWaiters = count(c.MaxWaiters, unlimited, 0)
+	c.DialTimeout = duration(c.DialTimeout, defaultDialTimeout)
+	c.CheckAfter = duration(c.CheckAfter, defaultCheckAfter)
+	c.CheckInterval = duration(c.CheckInterval, defaultCheckInterval)
+	c.CheckTimeout = duration(c.CheckTimeout, defaultCheckTimeout)
+	c.InitSQL = slices.Clone(c.InitSQL)
+	return c
+}
+
+func count(n, ifZero, ifNegative int) int {
+	switch {
+	case n == 0:
+		return ifZero
+	case n < 0:
+		return ifNegative
+	}
+	return min(n, unlimited)
+}
+
+func duration(d, ifZero time.Duration) time.Duration {
+	switch {
+	case d == 0:
+		return ifZero
+	case d < 0:
+		return never
+	}
+	return min(d, never)
+}
+
+// withTimeout is [context.WithTimeout] for a timeout that may be off.
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout >= never {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
+}

@@ -1,0 +1,142 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/sqlpool/sqlpool/internal/callsite"
+)
+
+// Open returns a pool for a registered driver and its data source name. It is [sql.Open] with a Config,
+// and like it reports only what it can tell without dialling; use [Pool.Warm] or a ping to test the address.
+func Open(driverName, dsn string, cfg Config) (*Pool, error) {
+	// Opening a DB is the only way to find a driver by its name.
+	probe, err := sql.Open(driverName, dsn)
+	if err != nil {
+		return nil, err
+	}
+	drv := probe.Driver()
+	if err := errors.Join(probe.Close(), cfg.validate()); err != nil {
+		return nil, err
+	}
+	connector, err := connectorFor(drv, dsn)
+	if err != nil {
+		return nil, err
+	}
+	return New(connector, cfg)
+}
+
+// New returns a pool of c's connections. It is [sql.OpenDB] with a Config.
+func New(c driver.Connector, cfg Config) (*Pool, error) {
+	if isNil(c) {
+		return nil, errors.New("sqlpool: the connector is nil")
+	}
+	p, err := newPool(c.Driver(), cfg)
+	if err != nil {
+		return nil, err
+	}
+	p.connector = c
+	p.startWithDB(c.Driver())
+	return p, nil
+}
+
+func (p *Pool) startWithDB(drv driver.Driver) {
+	p.db = sql.OpenDB(&handleConnector{pool: p, driver: drv})
+	p.db.SetMaxIdleConns(unlimited) // handles are cheap, and there are never more than the most callers at once
+	p.start()
+}
+
+// Register makes d, behind a pool, available to [sql.Open] under a new name. It serves code that opens its own DB.
+// Each such DB has a pool of its own, which closes with it. cfg.MaxOpen is its limit, whatever is set on the DB.
+func Register(name string, d driver.Driver, cfg Config) (err error) {
+	if isNil(d) {
+		return errors.New("sqlpool: the driver is nil")
+	}
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	defer func() {
+		if recover() != nil { // database/sql has no other way to say it
+			err = fmt.Errorf("sqlpool: a driver named %q is already registered", name)
+		}
+	}()
+	sql.Register(name, &pooledDriver{inner: d, cfg: cfg})
+	return nil
+}
+
+// isNil also knows a nil pointer inside an interface.
+func isNil[T any](v T) bool {
+	value := reflect.ValueOf(v)
+	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
+}
+
+// pooledDriver is the driver that Register registers.
+type pooledDriver struct {
+	inner driver.Driver
+	cfg   Config
+}
+
+func (d *pooledDriver) OpenConnector(dsn string) (driver.Connector, error) {
+	connector, err := connectorFor(d.inner, dsn)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPool(d.inner, d.cfg)
+	if err != nil {
+		return nil, err
+	}
+	p.connector = connector
+	p.start()
+	return &handleConnector{pool: p, driver: d}, nil
+}
+
+// Open is reached only through a wrapper that hides OpenConnector. Nothing would ever close a pool made here.
+func (d *pooledDriver) Open(string) (driver.Conn, error) {
+	return nil, errors.New("sqlpool: a wrapper around the registered driver hides driver.DriverContext; " +
+		"put that wrapper under the pool instead, and set Config.Dialect")
+}
+
+func connectorFor(d driver.Driver, dsn string) (driver.Connector, error) {
+	if opener, ok := d.(driver.DriverContext); ok {
+		return opener.OpenConnector(dsn)
+	}
+	return &namedConnector{driver: d, dsn: dsn}, nil
+}
+
+// namedConnector is the connector of a driver that has none of its own.
+type namedConnector struct {
+	driver driver.Driver
+	dsn    string
+}
+
+func (c *namedConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.dsn) }
+func (c *namedConnector) Driver() driver.Driver                        { return c.driver }
+
+// handleConnector is the pool as database/sql sees it.
+type handleConnector struct {
+	pool   *Pool
+	driver driver.Driver
+}
+
+// Connect borrows. Of the calls that database/sql makes, it is the one that may wait, because no lock is held.
+func (c *handleConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	c.pool.followDB()
+	h := &handle{pool: c.pool}
+	// A DB that has a limit also connects on a goroutine of its own, for a caller that may have left.
+	// A connection borrowed for that could sit in the DB's idle list while others wait.
+	if callsite.Find(0) != callsite.Checkout {
+		h.bindsLate = true
+		return h, nil
+	}
+	if err := h.bind(ctx); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (c *handleConnector) Driver() driver.Driver { return c.driver }
+func (c *handleConnector) Close() error          { return c.pool.Close() }

@@ -1,0 +1,115 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Test for these with [errors.Is]: the errors returned add the pool's counts to them.
+var (
+	// ErrClosed is returned for work that starts, or is still waiting, after [Pool.Close] or [Pool.Shutdown].
+	ErrClosed = errors.New("sqlpool: pool is closed")
+
+	// ErrAcquireTimeout is returned when no connection came within [Config.AcquireTimeout], and by [Pool.Acquire]
+	// also when the caller's deadline came first. Such an error matches [context.DeadlineExceeded] as well.
+	ErrAcquireTimeout = errors.New("sqlpool: timed out waiting for a connection")
+
+	// ErrTooManyWaiters is returned at once when the queue has reached [Config.MaxWaiters].
+	ErrTooManyWaiters = errors.New("sqlpool: too many callers are waiting for a connection")
+)
+
+// longestHoldsShown is how many borrowers an explanation lists.
+const longestHoldsShown = 3
+
+// situation is what the pool was doing at one moment, kept as numbers until someone asks for the text.
+type situation struct {
+	name                                          string
+	limit, busy, idle, checking, dialing, waiting int
+	longestHolds                                  [longestHoldsShown]time.Duration
+	dialErr                                       error // nil unless dials are failing
+}
+
+func (p *Pool) situationLocked(now time.Duration) situation {
+	s := situation{
+		name: p.cfg.Name, limit: p.limits.limit, dialErr: p.opener.lastErr,
+		busy: p.busy.Len(), idle: len(p.freeConn), checking: p.numChecking,
+		dialing: len(p.opener.dials), waiting: p.waiters.len(),
+	}
+	shown := 0
+	for c := range p.busy.All() {
+		if shown == longestHoldsShown {
+			break
+		}
+		s.longestHolds[shown] = max(now-c.lentAt, 0)
+		shown++
+	}
+	return s
+}
+
+func (s *situation) String() string {
+	var b strings.Builder
+	if s.name != "" {
+		fmt.Fprintf(&b, "pool %q: ", s.name)
+	}
+	fmt.Fprintf(&b, "%d in use, %d idle, %d checking, %d dialing, %d waiting", s.busy, s.idle, s.checking, s.dialing, s.waiting)
+	if s.limit < unlimited {
+		fmt.Fprintf(&b, ", limit %d", s.limit)
+	}
+	for i, held := range s.longestHolds[:min(s.busy, longestHoldsShown)] {
+		if i == 0 {
+			b.WriteString("; held longest: ")
+		} else {
+			b.WriteString(", ")
+		}
+		b.WriteString(rounded(held).String())
+	}
+	if s.dialErr != nil {
+		fmt.Fprintf(&b, "; last dial: %v", s.dialErr)
+	}
+	return b.String()
+}
+
+func rounded(d time.Duration) time.Duration {
+	if d < time.Millisecond {
+		return d.Round(time.Microsecond)
+	}
+	return d.Round(time.Millisecond)
+}
+
+// waitError explains why a caller got no connection.
+type waitError struct {
+	cause  error // ErrTooManyWaiters, ErrAcquireTimeout, or the error of the caller's context
+	waited time.Duration
+	situation
+}
+
+func (e *waitError) Error() string {
+	switch {
+	case e.Timeout():
+		return fmt.Sprintf("%v after %v (%v)", ErrAcquireTimeout, rounded(e.waited), &e.situation)
+	case errors.Is(e.cause, ErrTooManyWaiters):
+		return fmt.Sprintf("%v (%v)", e.cause, &e.situation)
+	}
+	return fmt.Sprintf("sqlpool: %v while waiting %v for a connection (%v)", e.cause, rounded(e.waited), &e.situation)
+}
+
+// Timeout serves callers that test errors as [net.Error] does.
+func (e *waitError) Timeout() bool {
+	return errors.Is(e.cause, ErrAcquireTimeout) || errors.Is(e.cause, context.DeadlineExceeded)
+}
+
+func (e *waitError) Unwrap() []error {
+	causes := []error{e.cause}
+	if e.Timeout() {
+		causes = []error{ErrAcquireTimeout, context.DeadlineExceeded}
+	}
+	// On ErrBadConn database/sql would wait all over again.
+	if e.dialErr != nil && !errors.Is(e.dialErr, driver.ErrBadConn) {
+		causes = append(causes, e.dialErr)
+	}
+	return causes
+}

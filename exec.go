@@ -1,0 +1,74 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/sqlpool/sqlpool/internal/drivercall"
+)
+
+// call is one statement on its way to the driver.
+type call struct {
+	query string
+	args  []driver.NamedValue // converted
+	stmt  driver.Stmt         // nil if unprepared
+}
+
+func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	cl := call{query: query, args: args}
+	if err := h.planUnprepared(ctx, &cl, false); err != nil {
+		return nil, err
+	}
+	return h.exec(ctx, &cl)
+}
+
+func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	cl := call{query: query, args: args}
+	if err := h.planUnprepared(ctx, &cl, true); err != nil {
+		return nil, err
+	}
+	return h.query(ctx, &cl)
+}
+
+// planUnprepared readies a call that came without a statement.
+func (h *handle) planUnprepared(ctx context.Context, cl *call, wantsRows bool) error {
+	c, err := h.bound(ctx)
+	if err != nil {
+		return err
+	}
+	if wantsRows && !c.canQuery || !wantsRows && !c.canExec {
+		h.skipped = true
+		return driver.ErrSkip
+	}
+	if len(cl.args) > 0 {
+		cl.args, err = drivercall.ConvertArgs(c.raw, nil, cl.args)
+	}
+	return err
+}
+
+func (h *handle) exec(ctx context.Context, cl *call) (result driver.Result, err error) {
+	h.enter()
+	if cl.stmt != nil {
+		result, err = drivercall.StmtExec(ctx, cl.stmt, cl.args)
+	} else {
+		result, err = drivercall.Exec(ctx, h.conn.raw, cl.query, cl.args)
+	}
+	return result, h.leave(ctx, err)
+}
+
+func (h *handle) query(ctx context.Context, cl *call) (result driver.Rows, err error) {
+	h.enter()
+	if cl.stmt != nil {
+		result, err = drivercall.StmtQuery(ctx, cl.stmt, cl.args)
+	} else {
+		result, err = drivercall.Query(ctx, h.conn.raw, cl.query, cl.args)
+	}
+	if err = h.leave(ctx, err); err != nil {
+		return nil, err
+	}
+	h.rowsCtx = ctx
+	if h.lease == nil {
+		return result, nil
+	}
+	return h.watchRows(result), nil
+}

@@ -1,0 +1,137 @@
+package sqlpool
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	// idleClosesPerSweep lets a pool shrink by degrees after a burst, in case another follows.
+	idleClosesPerSweep = 8
+
+	minSweepPeriod = 10 * time.Millisecond
+	maxSweepPeriod = time.Second
+)
+
+// runHealth patrols the idle connections until the pool closes.
+func (p *Pool) runHealth() {
+	for {
+		p.followDB()
+		p.mu.Lock()
+		period := min(p.limits.idleTimeout, p.limits.maxLifetime, p.cfg.CheckInterval) / 4
+		p.mu.Unlock()
+		select {
+		case <-p.running.Done():
+			return
+		case <-p.healthWake:
+		case <-time.After(min(max(period, minSweepPeriod), maxSweepPeriod)):
+			p.mu.Lock()
+			now := p.now()
+			p.sweepLocked(now)
+			p.patrolLocked(now)
+			p.mu.Unlock()
+		}
+	}
+}
+
+// sweepLocked closes the idle connections that are too old, too many or unused for too long.
+func (p *Pool) sweepLocked(now time.Duration) {
+	closedForIdleness := 0
+	for _, c := range slices.Clone(p.freeConn) {
+		switch {
+		case p.expiredLocked(c, now):
+			p.retireLocked(c, closedMaxLifetime)
+		case p.liveLocked() > p.limits.limit || len(p.freeConn) > p.limits.idleCap():
+			p.retireLocked(c, closedSurplus)
+		case now-c.usedAt >= p.limits.idleTimeout && len(p.freeConn) > p.cfg.MinIdle && closedForIdleness < idleClosesPerSweep:
+			closedForIdleness++
+			p.retireLocked(c, closedIdleTimeout)
+		}
+	}
+}
+
+// patrolLocked pings the idle connections that have been quiet for CheckInterval.
+func (p *Pool) patrolLocked(now time.Duration) {
+	for _, c := range slices.Backward(slices.Clone(p.freeConn)) {
+		if p.canCheck(c) && now-c.provenAt >= p.cfg.CheckInterval {
+			p.checkLocked(c)
+		}
+	}
+}
+
+func (p *Pool) canCheck(c *poolConn) bool { return c.pinger != nil && !p.dialect.Scripted }
+
+// needsCheck reports whether an idle connection must be pinged before it is lent.
+func (p *Pool) needsCheck(c *poolConn, now time.Duration) bool {
+	return now-c.provenAt > p.cfg.CheckAfter && p.canCheck(c)
+}
+
+// suspectAllLocked has every connection prove itself before it is lent again: what killed one has often killed all.
+// The idle ones are checked together, so that a caller pays for one timeout and not for one each.
+func (p *Pool) suspectAllLocked() {
+	if p.dialect.Scripted {
+		return
+	}
+	p.suspicions++
+	for len(p.freeConn) > 0 {
+		p.checkLocked(p.freeConn[len(p.freeConn)-1])
+	}
+}
+
+// checkLocked pings c in the background. The ping is the pool's, so no caller's cancel can cost the connection,
+// and a waiter takes whichever connection is ready first.
+func (p *Pool) checkLocked(c *poolConn) {
+	if !p.canCheck(c) {
+		p.retireLocked(c, closedCheckFailed)
+		return
+	}
+	p.moveLocked(c, stateChecking)
+	go p.check(c, p.suspicions)
+}
+
+func (p *Pool) check(c *poolConn, suspicions uint64) {
+	ctx := context.Background()
+	if p.dialect.Replaceable {
+		ctx = p.running // no reason to finish once the pool is closed
+	}
+	t, err := p.tend(ctx, c, c.probe, func() {
+		if c.clearedOf == p.suspicions {
+			p.suspectAllLocked()
+		}
+	})
+
+	reason := closedCheckFailed
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		reason = closedWithPool
+	case t.ended() && c.interrupted:
+		reason = closedCanceled
+	default:
+		p.log.warn("closed a connection that failed its check", errorAttr(err))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := p.now()
+	if err != nil {
+		p.retireAfterLocked(c, reason, t)
+		p.supplyLocked(now)
+		return
+	}
+	c.provenAt, c.clearedOf = now, suspicions
+	p.offerLocked(c, now)
+}
+
+// probe makes one round trip.
+func (c *poolConn) probe(ctx context.Context) error {
+	// First, because some drivers ping here too after a pause, and should do so on the pool's time.
+	if c.resetter != nil {
+		c.driverResetAt = c.pool.now()
+		if err := c.resetter.ResetSession(ctx); err != nil {
+			return err
+		}
+	}
+	c.interrupted = false
+	return c.pinger.Ping(ctx)
+}

@@ -1,0 +1,189 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"math/rand/v2"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/sqlpool/sqlpool/internal/chain"
+	"github.com/sqlpool/sqlpool/internal/drivercall"
+)
+
+type connState uint8
+
+const (
+	stateNew      connState = iota // dialled, and not yet in the pool
+	stateIdle                      // in freeConn
+	stateBusy                      // lent
+	stateChecking                  // being pinged or cleaned
+	stateDead                      // closed, or about to be
+)
+
+const (
+	// lifetimeSpread is the largest share of MaxLifetime that a connection may lose.
+	lifetimeSpread = 0.1
+
+	// driverMayPingAfter is how long after its last ResetSession a driver is expected to use the network in the next.
+	driverMayPingAfter = time.Second
+)
+
+// poolConn is one physical connection.
+type poolConn struct {
+	// These do not change.
+	pool              *Pool
+	raw               driver.Conn
+	onLoan            *sql.Conn // holds raw in the wrapped DB; nil without Wrap
+	resetter          driver.SessionResetter
+	validator         driver.Validator
+	pinger            driver.Pinger
+	canExec, canQuery bool
+	openedAt          time.Duration
+	lifeShare         float64 // of MaxLifetime
+
+	// The pool's mutex guards these.
+	state               connState
+	busyLink            chain.Link[poolConn]
+	loans               uint64 // times lent; the borrower may read it
+	lentAt              time.Duration
+	usedAt              time.Duration // when its last loan ended
+	provenAt            time.Duration // when it was last used or pinged
+	clearedOf           uint64        // the pool's suspicions when it last proved itself
+	expected            bool          // counted in numExpected
+	hasClosedStatements bool          // some of stmts were closed by their owners
+	neverIdle           bool          // has gone from its dial straight to a borrower, who may read and clear this
+
+	// These belong to whoever holds the connection: its borrower, or the pool's own check, reset or close.
+	driverResetAt time.Duration
+	interrupted   bool // a context ended in a way that may have cost the connection
+	stmts         connStatements
+}
+
+func (p *Pool) newPoolConn(raw driver.Conn, onLoan *sql.Conn) *poolConn {
+	c := &poolConn{
+		pool: p, raw: raw, onLoan: onLoan,
+		canExec: drivercall.CanExec(raw), canQuery: drivercall.CanQuery(raw),
+		openedAt:      p.now(),
+		lifeShare:     1 - lifetimeSpread*rand.Float64(),
+		neverIdle:     true,
+		driverResetAt: -never,
+	}
+	c.resetter, _ = raw.(driver.SessionResetter)
+	c.validator, _ = raw.(driver.Validator)
+	c.pinger, _ = raw.(driver.Pinger)
+	return c
+}
+
+// moveLocked is the one place where a connection changes state.
+func (p *Pool) moveLocked(c *poolConn, to connState) {
+	switch c.state {
+	case stateNew:
+		p.numOpen++
+	case stateIdle:
+		p.removeIdleLocked(c)
+	case stateBusy:
+		p.busy.Remove(&c.busyLink)
+	case stateChecking:
+		p.numChecking--
+		p.stopExpectingLocked(c)
+	}
+	c.state = to
+	switch to {
+	case stateIdle:
+		c.neverIdle = false
+		p.insertIdleLocked(c)
+	case stateBusy:
+		p.busy.Append(&c.busyLink, c)
+	case stateChecking:
+		p.numChecking++
+		p.numExpected++
+		c.expected = true
+	}
+	p.announceLocked()
+}
+
+func (p *Pool) stopExpectingLocked(c *poolConn) {
+	if c.expected {
+		c.expected = false
+		p.numExpected--
+	}
+}
+
+// insertIdleLocked keeps freeConn in order of use, so that a ping does not move a connection up.
+func (p *Pool) insertIdleLocked(c *poolConn) {
+	n := len(p.freeConn)
+	if n == 0 || p.freeConn[n-1].usedAt <= c.usedAt {
+		p.freeConn = append(p.freeConn, c)
+		return
+	}
+	at := sort.Search(n, func(i int) bool { return p.freeConn[i].usedAt > c.usedAt })
+	p.freeConn = slices.Insert(p.freeConn, at, c)
+}
+
+func (p *Pool) removeIdleLocked(c *poolConn) {
+	last := len(p.freeConn) - 1
+	if p.freeConn[last] == c {
+		p.freeConn[last] = nil
+		p.freeConn = p.freeConn[:last]
+		return
+	}
+	at := sort.Search(last, func(i int) bool { return p.freeConn[i].usedAt >= c.usedAt })
+	at += slices.Index(p.freeConn[at:], c)
+	p.freeConn = slices.Delete(p.freeConn, at, at+1)
+}
+
+func (p *Pool) expiredLocked(c *poolConn, now time.Duration) bool {
+	return float64(now-c.openedAt) > float64(p.limits.maxLifetime)*c.lifeShare
+}
+
+// keepsItsTurnLocked reports whether a program that makes one call at a time depends on getting this very connection
+// again. Whoever sends such a connection to be cleaned waits until it is back.
+func (c *poolConn) keepsItsTurnLocked() bool { return !c.pool.dialect.Replaceable }
+
+// passesDriverReset runs the driver's ResetSession for a new borrower, and discards the connection if that fails.
+func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
+	if c.neverIdle {
+		// Nothing to reset; and a driver that refuses all reuse this way must still get one use out of a connection.
+		c.neverIdle = false
+		return true
+	}
+	if c.resetter == nil {
+		return true
+	}
+	bounded := ctx
+	if c.lentAt-c.driverResetAt >= driverMayPingAfter {
+		var cancel context.CancelFunc
+		bounded, cancel = withTimeout(ctx, p.cfg.CheckTimeout)
+		defer cancel()
+	}
+	c.driverResetAt = c.lentAt
+	if c.resetter.ResetSession(bounded) == nil {
+		c.interrupted = false
+		return true
+	}
+	c.noteEnded(ctx)
+	p.discard(c, c.causeOfDeath())
+	return false
+}
+
+func (c *poolConn) valid() bool { return c.validator == nil || c.validator.IsValid() }
+
+// noteEnded remembers if ctx, under which the connection was used, has ended and may have taken the connection along.
+func (c *poolConn) noteEnded(ctx context.Context) {
+	if ctx.Err() != nil && (c.validator == nil || !c.validator.IsValid()) {
+		c.interrupted = true
+	}
+}
+
+func (c *poolConn) causeOfDeath() closeReason {
+	if c.interrupted {
+		return closedCanceled
+	}
+	return closedBroken
+}
+
+// dirty reports whether the last borrower left work for the resetter.
+func (c *poolConn) dirty() bool { return len(c.stmts.doomed) > 0 }

@@ -1,0 +1,89 @@
+package sqlpool
+
+import (
+	"context"
+	"errors"
+)
+
+// resetter holds the connections that wait to be cleaned. It needs no bound of its own: each is there once at most.
+type resetter struct {
+	wake    chan struct{}
+	backlog []resetJob
+	stopped bool
+}
+
+type resetJob struct {
+	conn     *poolConn
+	endLease func() error // closes what an Acquire's borrower left open; may be nil
+	done     chan struct{}
+}
+
+// resetLocked sends c to be cleaned. The channel closes once c is back in the pool or retired, within CheckTimeout.
+func (p *Pool) resetLocked(c *poolConn, endLease func() error) <-chan struct{} {
+	p.moveLocked(c, stateChecking)
+	c.hasClosedStatements = false
+	job := resetJob{conn: c, endLease: endLease, done: make(chan struct{})}
+	if p.resetter.stopped {
+		go p.reset(job) // a borrower that outlived Close
+	} else {
+		p.resetter.backlog = append(p.resetter.backlog, job)
+		wake(p.resetter.wake)
+	}
+	return job.done
+}
+
+// runResetter gives each reset a goroutine, so that a stuck one stalls no other.
+func (p *Pool) runResetter() {
+	for stopped := false; !stopped; {
+		select {
+		case <-p.resetter.wake:
+		case <-p.running.Done():
+			stopped = true
+		}
+		p.mu.Lock()
+		jobs := p.resetter.backlog
+		p.resetter.backlog, p.resetter.stopped = nil, stopped
+		p.mu.Unlock()
+		for _, job := range jobs {
+			go p.reset(job)
+		}
+	}
+}
+
+func (p *Pool) reset(job resetJob) {
+	defer close(job.done)
+	c := job.conn
+	t, err := p.tend(context.Background(), c, func(context.Context) error { return p.clean(job) }, func() {})
+
+	reason := closedResetFailed
+	if unfit, ok := errors.AsType[unfitError](err); ok {
+		reason = closeReason(unfit)
+	} else if err != nil {
+		p.log.warn("closed a connection that could not be cleaned for its next borrower", errorAttr(err))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.retireAfterLocked(c, reason, t)
+		return
+	}
+	if job.endLease != nil {
+		p.counters.Resets++
+	}
+	p.offerLocked(c, p.now())
+}
+
+func (p *Pool) clean(job resetJob) error {
+	if job.endLease != nil {
+		if err := job.endLease(); err != nil {
+			return err
+		}
+	}
+	p.dropClosedStatements(job.conn)
+	return job.conn.closeDoomed()
+}
+
+// unfitError ends a reset for a reason that is no failure of the reset itself.
+type unfitError closeReason
+
+func (unfitError) Error() string { return "sqlpool: the connection is not fit for reuse" }

@@ -1,0 +1,69 @@
+package sqlpool
+
+import "time"
+
+// unwindGrace is how long a driver call gets to return after its context has ended.
+const unwindGrace = 100 * time.Millisecond
+
+// retireLocked is the one way out of the pool. The connection keeps its slot until it is closed, off this goroutine.
+func (p *Pool) retireLocked(c *poolConn, reason closeReason) { p.retireAfterLocked(c, reason, nil) }
+
+// retireAfterLocked retires a connection that a task may still be using.
+func (p *Pool) retireAfterLocked(c *poolConn, reason closeReason, user *task) {
+	p.moveLocked(c, stateDead)
+	p.counters.Closed.count(reason)
+	// The death of one that is already under suspicion is no news.
+	if (reason == closedBroken || reason == closedCheckFailed) && c.clearedOf == p.suspicions {
+		p.suspectAllLocked()
+	}
+	go p.destroy(c, reason, user)
+	p.wakeOpenerLocked()
+}
+
+// destroy closes a dead connection and frees its slot. A driver that hangs loses the slot all the same.
+func (p *Pool) destroy(c *poolConn, reason closeReason, user *task) {
+	closing := startTask(func() error {
+		if user != nil {
+			<-user.done
+		}
+		return p.closePhysical(c, reason)
+	})
+	var err error
+	if (user == nil || user.endsWithin(unwindGrace)) && closing.endsWithin(p.closeTimeout()) {
+		err = closing.err
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.numOpen--
+	if err != nil && reason == closedWithPool {
+		p.life.closeErrs = append(p.life.closeErrs, err)
+	}
+	p.supplyLocked(p.now())
+	p.announceLocked()
+}
+
+// closeTimeout bounds the wait for a driver's Close, even when CheckTimeout is off.
+func (p *Pool) closeTimeout() time.Duration {
+	if p.cfg.CheckTimeout >= never {
+		return defaultCheckTimeout
+	}
+	return p.cfg.CheckTimeout
+}
+
+func (p *Pool) closePhysical(c *poolConn, reason closeReason) error {
+	reusable := p.wrapped != nil && p.wrapped.takesBack(reason)
+	p.dropStatements(c)
+	// A server frees a session's statements with it; an embedded database may not close without them.
+	if reusable || !p.dialect.Replaceable {
+		reusable = c.closeDoomed() == nil && reusable
+	}
+	switch {
+	case c.onLoan == nil:
+		return c.raw.Close()
+	case reusable:
+		return c.onLoan.Close()
+	}
+	destroyLoan(c.onLoan)
+	return nil
+}

@@ -1,0 +1,36 @@
+//go:build go1.27
+
+package sqlpool
+
+import (
+	"database/sql"
+	"database/sql/driver"
+)
+
+// withColumnScanner adds the methods of [driver.RowsColumnScanner] only if the driver's rows have them,
+// because database/sql no longer calls Next once it sees them.
+func withColumnScanner(r *rows) driver.Rows {
+	if scanner, ok := r.inner.(driver.RowsColumnScanner); ok {
+		return &scanningRows{rows: r, scanner: scanner}
+	}
+	return r
+}
+
+type scanningRows struct {
+	*rows
+	scanner driver.RowsColumnScanner
+}
+
+func (r *scanningRows) NextRow() error {
+	if r.inner == nil {
+		return sql.ErrConnDone
+	}
+	return r.scanner.NextRow()
+}
+
+func (r *scanningRows) ScanColumn(ctx driver.ScanContext, index int, dest any) error {
+	if r.inner == nil {
+		return sql.ErrConnDone
+	}
+	return r.scanner.ScanColumn(ctx, index, dest)
+}

@@ -1,0 +1,87 @@
+package sqlpool
+
+import "database/sql"
+
+// Stats is one consistent snapshot of a pool. Its counters run from the pool's start.
+//
+// The embedded fields mean what they do in database/sql, and describe real connections. OpenConnections is
+// Idle + InUse + Checking. WaitCount and WaitDuration cover the callers that found the pool at its limit.
+type Stats struct {
+	sql.DBStats
+
+	Checking int // connections being pinged or cleaned
+	Dialing  int // connections being opened
+	Waiting  int // callers without a connection yet
+
+	Acquires int64 // connections lent
+	Timeouts int64 // waits ended by AcquireTimeout or the caller's deadline
+	Rejected int64 // callers refused by MaxWaiters
+
+	Dials        int64 // dials started
+	DialFailures int64 // dials that failed, in the driver, InitSQL or OnConnect
+
+	Resets int64 // connections cleaned of what a borrower left, and kept
+
+	Closed ClosedStats
+}
+
+// ClosedStats counts the connections that left the pool, by reason.
+type ClosedStats struct {
+	Surplus     int64 // above MaxIdle or a lowered limit, or wanted back by a wrapped DB
+	IdleTimeout int64 // unused for IdleTimeout
+	MaxLifetime int64 // older than MaxLifetime
+	Broken      int64 // reported dead by the driver, with no known cause
+	CheckFailed int64 // failed a ping, or came under suspicion and could not be pinged
+	Canceled    int64 // lost when a caller's context ended during a statement
+	Discarded   int64 // by Conn.Discard, or by a panic or driver.ErrBadConn in Raw
+	ResetFailed int64 // could not be cleaned of what a borrower left
+	PoolClosed  int64 // by Close or Shutdown
+}
+
+// closeReason says why a connection leaves the pool.
+type closeReason uint8
+
+const (
+	stillWanted closeReason = iota
+	closedSurplus
+	closedIdleTimeout
+	closedMaxLifetime
+	closedBroken
+	closedCheckFailed
+	closedCanceled
+	closedDiscarded
+	closedResetFailed
+	closedWithPool
+)
+
+func (s *ClosedStats) count(reason closeReason) {
+	*[...]*int64{
+		closedSurplus:     &s.Surplus,
+		closedIdleTimeout: &s.IdleTimeout,
+		closedMaxLifetime: &s.MaxLifetime,
+		closedBroken:      &s.Broken,
+		closedCheckFailed: &s.CheckFailed,
+		closedCanceled:    &s.Canceled,
+		closedDiscarded:   &s.Discarded,
+		closedResetFailed: &s.ResetFailed,
+		closedWithPool:    &s.PoolClosed,
+	}[reason]++
+}
+
+// Stats returns a snapshot of the pool. Use it in place of DB().Stats(), which counts handles and not connections.
+func (p *Pool) Stats() Stats {
+	p.followDB()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.counters
+	if p.limits.limit < unlimited {
+		s.MaxOpenConnections = p.limits.limit
+	}
+	s.OpenConnections = p.liveLocked()
+	s.Idle, s.InUse, s.Checking = len(p.freeConn), p.busy.Len(), p.numChecking
+	s.Dialing, s.Waiting = len(p.opener.dials), p.waiters.len()
+	s.MaxIdleClosed = s.Closed.Surplus
+	s.MaxIdleTimeClosed = s.Closed.IdleTimeout
+	s.MaxLifetimeClosed = s.Closed.MaxLifetime
+	return s
+}

@@ -1,0 +1,146 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/sqlpool/sqlpool/internal/callsite"
+	"github.com/sqlpool/sqlpool/internal/chain"
+	"github.com/sqlpool/sqlpool/internal/drivercall"
+)
+
+// stmt is a handle's prepared statement.
+//
+// One made for a Conn, a Tx or a single call has a driver statement of its own, which may carry state, as COPY does.
+// One made for the DB outlives the loan, so it is only the text: the driver's statements stay with their connections.
+type stmt struct {
+	handle *handle
+	query  string
+
+	own     driver.Stmt // until it is closed or the loan ends
+	ownLink chain.Link[stmt]
+
+	shared *sharedStatement
+}
+
+var (
+	_ driver.StmtExecContext   = (*stmt)(nil)
+	_ driver.StmtQueryContext  = (*stmt)(nil)
+	_ driver.NamedValueChecker = (*stmt)(nil)
+)
+
+func (h *handle) Prepare(query string) (driver.Stmt, error) {
+	return h.PrepareContext(context.Background(), query)
+}
+
+func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	if _, err := h.bound(ctx); err != nil {
+		return nil, err
+	}
+	origin := callsite.Lease
+	if !h.skipped && h.lease == nil {
+		origin = callsite.Find(2)
+	}
+	s := &stmt{handle: h, query: query}
+	var err error
+	if origin == callsite.Lease {
+		if s.own, err = h.prepare(ctx, query); err == nil {
+			h.ownStmts.Append(&s.ownLink, s)
+			h.open.Add(1)
+		}
+	} else {
+		s.shared = h.pool.shareStatement(query, origin != callsite.Rebind)
+		_, err = s.resolve(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// prepare prepares query on the handle's connection.
+func (h *handle) prepare(ctx context.Context, query string) (driver.Stmt, error) {
+	h.enter()
+	prepared, err := drivercall.Prepare(ctx, h.conn.raw, query)
+	return prepared, h.leave(ctx, err)
+}
+
+// resolve returns the driver's statement on the connection that the handle has now.
+func (s *stmt) resolve(ctx context.Context) (driver.Stmt, error) {
+	h := s.handle
+	if _, err := h.bound(ctx); err != nil {
+		return nil, err
+	}
+	if s.own != nil {
+		return s.own, nil
+	}
+	if s.shared == nil || s.shared.closed.Load() { // by another owner of the same text, or for want of use
+		s.shared = h.pool.shareStatement(s.query, false)
+	}
+	return h.sharedOnConn(ctx, s.shared)
+}
+
+// disown hands over the statement's own driver statement, for closing.
+func (s *stmt) disown() driver.Stmt {
+	own := s.own
+	s.own = nil
+	s.handle.ownStmts.Remove(&s.ownLink)
+	return own
+}
+
+func (s *stmt) Close() error {
+	h := s.handle
+	if s.own != nil {
+		defer h.open.Add(-1)
+		return s.disown().Close()
+	}
+	// database/sql also closes the statements of a handle that it is dropping, which says nothing about their owners.
+	if s.shared != nil && h.conn == nil && !h.finished {
+		h.pool.closeShared(s.shared)
+	}
+	return nil
+}
+
+// NumInput leaves the counting of arguments, like their conversion, until the driver's statement is known.
+func (s *stmt) NumInput() int                            { return -1 }
+func (s *stmt) CheckNamedValue(*driver.NamedValue) error { return nil }
+
+func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
+	cl, err := s.plan(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	return s.handle.exec(ctx, &cl)
+}
+
+func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
+	cl, err := s.plan(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	return s.handle.query(ctx, &cl)
+}
+
+func (s *stmt) plan(ctx context.Context, args []driver.NamedValue) (cl call, err error) {
+	cl.query = s.query
+	if cl.stmt, err = s.resolve(ctx); err == nil {
+		cl.args, err = drivercall.ConvertArgs(s.handle.conn.raw, cl.stmt, args)
+	}
+	return cl, err
+}
+
+func (s *stmt) Exec(args []driver.Value) (driver.Result, error) {
+	return s.ExecContext(context.Background(), numbered(args))
+}
+
+func (s *stmt) Query(args []driver.Value) (driver.Rows, error) {
+	return s.QueryContext(context.Background(), numbered(args))
+}
+
+func numbered(values []driver.Value) []driver.NamedValue {
+	args := make([]driver.NamedValue, len(values))
+	for i, value := range values {
+		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
+	}
+	return args
+}

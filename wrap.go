@@ -1,0 +1,175 @@
+package sqlpool
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+// Wrap returns a pool that takes its connections from db. It serves a DB whose connector is out of reach,
+// sqlmock's for one; otherwise prefer [Open] or [New].
+//
+// db stays usable beside the pool: when its own callers have to wait, the pool hands connections back. Its limit
+// bounds the pool, and is the default for [Config.MaxOpen]. Its timers do not reach the connections that the pool
+// holds. Closing the pool hands them back and leaves db open; those changed by InitSQL or OnConnect are closed.
+func Wrap(db *sql.DB, cfg Config) (*Pool, error) {
+	if db == nil {
+		return nil, errors.New("sqlpool: the DB is nil")
+	}
+	stats := db.Stats()
+	if cfg.MaxOpen == 0 {
+		cfg.MaxOpen = stats.MaxOpenConnections
+	}
+	p, err := newPool(db.Driver(), cfg)
+	if err != nil {
+		return nil, err
+	}
+	p.wrapped = &wrappedDB{pool: p, db: db, waitsWhenLastFree: stats.WaitCount}
+	p.startWithDB(db.Driver())
+	p.wrapped.look()
+	go p.wrapped.watch()
+	return p, nil
+}
+
+// A DB tells of its waiters only through its Stats, and can have some only if it has a limit.
+const (
+	limitedDBPoll   = 20 * time.Millisecond
+	unlimitedDBPoll = 250 * time.Millisecond
+)
+
+// wrappedDB is the source of a pool made by Wrap.
+type wrappedDB struct {
+	pool *Pool
+	db   *sql.DB
+
+	// The pool's mutex guards these.
+	waitsWhenLastFree int64 // the DB's WaitCount when it last had a connection to spare
+	inDemand          bool  // it has none now, and someone has begun to wait since then
+	owed              bool  // the next connection to come free goes back
+}
+
+// take borrows one of the DB's connections.
+//
+// The sql.Conn keeps the connection ours, so Raw need not stay open. It must not: it holds a lock that the DB's own
+// users need for Result.RowsAffected and Stmt.Close.
+func (w *wrappedDB) take(ctx context.Context) (driver.Conn, *sql.Conn, error) {
+	for {
+		mayBeStale := w.db.Stats().Idle > 0
+		onLoan, err := w.db.Conn(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		var raw driver.Conn
+		if err := onLoan.Raw(func(c any) error { raw, _ = c.(driver.Conn); return nil }); err != nil {
+			return nil, nil, err
+		}
+		if !mayBeStale || w.pool.dialect.Scripted || w.answers(ctx, onLoan) {
+			return raw, onLoan, nil
+		}
+		destroyLoan(onLoan)
+		if ctx.Err() == nil {
+			w.destroyIdle(ctx) // they have been idle for longer still
+		}
+	}
+}
+
+func (w *wrappedDB) answers(ctx context.Context, onLoan *sql.Conn) bool {
+	// Not ctx's cancel: closing the pool must not cost the DB a sound connection.
+	ctx, cancel := withTimeout(context.WithoutCancel(ctx), w.pool.cfg.CheckTimeout)
+	defer cancel()
+	return onLoan.PingContext(ctx) == nil
+}
+
+// destroyIdle closes the connections that are idle in the DB.
+func (w *wrappedDB) destroyIdle(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, w.pool.closeTimeout())
+	defer cancel()
+	for left := w.db.Stats().Idle; left > 0 && w.db.Stats().Idle > 0; left-- {
+		onLoan, err := w.db.Conn(ctx)
+		if err != nil {
+			return
+		}
+		destroyLoan(onLoan)
+	}
+}
+
+// destroyLoan makes the DB close a connection and not keep it.
+func destroyLoan(onLoan *sql.Conn) {
+	_ = onLoan.Raw(func(any) error { return driver.ErrBadConn })
+}
+
+// takesBack reports whether a connection that leaves the pool for this reason is fit for the DB's own users.
+func (w *wrappedDB) takesBack(reason closeReason) bool {
+	return !w.pool.hasHooks() && (reason == closedSurplus || reason == closedIdleTimeout || reason == closedWithPool)
+}
+
+func (w *wrappedDB) watch() {
+	for {
+		select {
+		case <-w.pool.running.Done():
+			return
+		case <-time.After(w.look()):
+		}
+	}
+}
+
+// look follows the DB's limit, hands back connections that its callers wait for, and returns when to look again.
+func (w *wrappedDB) look() time.Duration {
+	p := w.pool
+	if w.isClosed() {
+		if !p.dialect.Scripted { // tests close only the mock's DB as a matter of course
+			p.log.warnOnce("the wrapped DB was closed before its pool, which closes with it")
+		}
+		_ = p.Close() // the DB discards its connections and reports no error
+		return never
+	}
+	stats := w.db.Stats()
+	limit := count(stats.MaxOpenConnections, unlimited, unlimited)
+
+	p.mu.Lock()
+	if stats.InUse < limit {
+		w.waitsWhenLastFree = stats.WaitCount
+	}
+	w.inDemand = stats.WaitCount != w.waitsWhenLastFree
+	w.owed = w.inDemand && len(p.freeConn) == 0
+	for w.inDemand && len(p.freeConn) > 0 {
+		p.retireLocked(p.freeConn[0], closedSurplus)
+	}
+	p.wakeOpenerLocked()
+	changed, exceeded := limit != p.limits.wrappedLimit, limit < p.limits.maxOpen
+	p.mu.Unlock()
+
+	if changed {
+		p.changeLimits(func(l *limits) { l.wrappedLimit = limit })
+	}
+	if exceeded {
+		p.log.warnOnce("the wrapped DB's limit is below Config.MaxOpen, and bounds the pool", slog.Int("limit", limit))
+	}
+	if limit < unlimited {
+		return limitedDBPoll
+	}
+	return unlimitedDBPoll
+}
+
+// isClosed asks for a connection with a context that has ended, which an open DB answers with that context's error.
+func (w *wrappedDB) isClosed() bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, err := w.db.Conn(ctx)
+	return !errors.Is(err, context.Canceled)
+}
+
+// inDemandLocked reports whether the wrapped DB, if there is one, has callers waiting.
+func (w *wrappedDB) inDemandLocked() bool { return w != nil && w.inDemand }
+
+// takeDemandLocked reports whether the connection that has just come free is owed to the wrapped DB.
+func (w *wrappedDB) takeDemandLocked() bool {
+	if w == nil || !w.owed {
+		return false
+	}
+	w.owed = false
+	return true
+}
