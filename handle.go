@@ -193,6 +193,7 @@ func (h *handle) leave(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		h.conn.interrupted = false
+		h.conn.noteEnded(ctx) // a cancel can land just as the call succeeds
 	case err == driver.ErrSkip: //nolint:errorlint // database/sql compares it with ==
 		h.skipped = true
 	default:
