@@ -5,6 +5,7 @@ import (
 	"net"
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 )
 
@@ -67,4 +68,73 @@ func TestAcknowledgedCommitsSurviveKillAndStop(t *testing.T) {
 			l.Close()
 		})
 	}
+}
+
+func TestReadOnlyBindsOnlyTheOrdinaryAccount(t *testing.T) {
+	for _, kind := range []Kind{MariaDB, MySQL} {
+		t.Run(string(kind), func(t *testing.T) {
+			s := New(t, kind, Options{Settings: map[string]string{"read_only": "ON"}})
+			d, err := s.CreateDatabase()
+			require.NoError(t, err)
+			_, err = d.Open(t).Exec("CREATE TABLE t (n int)")
+			require.ErrorIs(t, err, &mysql.MySQLError{Number: 1290})
+		})
+	}
+}
+
+func TestCopiesOfOneTemplateAreDifferentServers(t *testing.T) {
+	const identity = "SELECT @@server_uuid"
+	a, b := Shared(t, MySQL), New(t, MySQL, Options{})
+	require.NotEqual(t, queryString(t, a.Admin(), identity), queryString(t, b.Admin(), identity))
+}
+
+func TestFreshDatabaseIsDroppedDespiteAnOpenTransaction(t *testing.T) {
+	for _, kind := range []Kind{MariaDB, MySQL, Postgres} {
+		t.Run(string(kind), func(outer *testing.T) {
+			Shared(outer, kind)
+			var d Database
+			outer.Run("leak", func(t *testing.T) {
+				d = Fresh(t, kind)
+				db := d.Open(outer)
+				mustExec(t, db, "CREATE TABLE t (n int)")
+				tx, err := db.Begin()
+				require.NoError(t, err)
+				outer.Cleanup(func() { tx.Rollback() })
+				_, err = tx.Exec("INSERT INTO t VALUES (1)")
+				require.NoError(t, err)
+			})
+			require.ErrorContains(outer, d.Open(outer).Ping(), d.Name)
+		})
+	}
+}
+
+func TestBadSettingIsNamedInTheError(t *testing.T) {
+	for _, kind := range []Kind{MariaDB, Postgres} {
+		t.Run(string(kind), func(t *testing.T) {
+			Shared(t, kind)
+			_, err := Start(kind, Options{Settings: map[string]string{"no_such_setting": "1"}})
+			require.ErrorContains(t, err, "no_such_setting")
+		})
+	}
+}
+
+func TestMissingServerIsErrNotInstalled(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CACHE_HOME", "")
+	_, err := Start(MySQL, Options{})
+	require.ErrorIs(t, err, ErrNotInstalled)
+}
+
+func TestOnlyAbandonedDirectoriesAreRemoved(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	held, err := newScratchDir()
+	require.NoError(t, err)
+	abandoned, err := newScratchDir()
+	require.NoError(t, err)
+	require.NoError(t, abandoned.lock.Close())
+
+	removeAbandoned()
+	require.DirExists(t, held.path)
+	require.NoDirExists(t, abandoned.path)
+	require.NoError(t, held.remove())
 }
