@@ -1,0 +1,87 @@
+package cachediff
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sqlpool/sqlpool/internal/testenv/server"
+)
+
+// A scenario keeps a statement, lets another client change something, and runs the statement again.
+type scenario struct {
+	name, before, query string
+	args                []any
+	change              string // statements separated by semicolons
+}
+
+func (sc scenario) play(t *testing.T, kind server.Kind) (want, got outcome) {
+	w := newTwins(t, kind)
+	if sc.before != "" {
+		w.byOther(strings.Split(sc.before, ";")...)
+	}
+	s := &statement{text: sc.query, readBack: "SELECT * FROM bare ORDER BY id"}
+	for range 3 {
+		want, got = w.observe(s, sc.args, s.writes())
+		require.Equal(t, want, got)
+	}
+	require.Positive(t, w.hits(), "the statement was not kept")
+	w.byOther(strings.Split(sc.change, ";")...)
+	return w.observe(s, sc.args, s.writes())
+}
+
+func TestKeptStatementFollowsAnotherClient(t *testing.T) {
+	one := []any{1}
+	for _, kind := range kinds {
+		for _, sc := range []scenario{
+			{"table dropped", "", "SELECT id FROM bare WHERE id = ?", one, "DROP TABLE bare"},
+			{"tables swapped", "", "SELECT * FROM bare WHERE id = ?", one, "ALTER TABLE keyed DROP c_int;RENAME TABLE bare TO old, keyed TO bare"},
+			{"table became a view", "", "SELECT * FROM bare WHERE id = ?", one, "DROP TABLE bare;CREATE VIEW bare AS SELECT 1 AS id"},
+			{"column renamed", "", "SELECT * FROM bare WHERE id = ?", one, "ALTER TABLE bare RENAME COLUMN c_int TO other"},
+			{"default changed", "", "INSERT INTO bare (c_int) VALUES (?)", one, "ALTER TABLE bare ALTER c_big SET DEFAULT 9"},
+			{"trigger added", "", "INSERT INTO bare (c_int) VALUES (?)", one, "CREATE TRIGGER g BEFORE INSERT ON bare FOR EACH ROW SET NEW.c_big = 9"},
+			{
+				"function replaced", "CREATE FUNCTION f() RETURNS INT RETURN 1", "SELECT f() FROM bare WHERE id = ?", one,
+				"DROP FUNCTION f;CREATE FUNCTION f() RETURNS TEXT RETURN 'x'",
+			},
+		} {
+			t.Run(string(kind)+"/"+sc.name, func(t *testing.T) {
+				want, got := sc.play(t, kind)
+				assert.Equal(t, want, got)
+			})
+		}
+	}
+}
+
+// Once MySQL has prepared a statement again, it compares an argument of the wrong kind as it would a literal. A *sql.Stmt
+// does the same without any cache. If this test fails, the limit has gone: drop it from the manual and the random history.
+func TestKnownLimitOnMySQL(t *testing.T) {
+	for _, sc := range []scenario{
+		{"word for a date", "", "SELECT id FROM bare WHERE c_datetime = ?", []any{"soon"}, "ALTER TABLE bare ADD extra INT"},
+		{"two-digit year", "", "SELECT id FROM keyed WHERE c_year = ?", []any{69}, "ALTER TABLE keyed ADD extra INT"},
+	} {
+		t.Run(sc.name, func(t *testing.T) {
+			want, got := sc.play(t, server.MySQL)
+			assert.NotEqual(t, want, got)
+		})
+	}
+}
+
+func TestKeptStatementReadsTheClockAgain(t *testing.T) {
+	for _, kind := range kinds {
+		t.Run(string(kind), func(t *testing.T) {
+			w := newTwins(t, kind, "parseTime=true")
+			var last time.Time
+			for range 5 {
+				var now time.Time
+				require.NoError(t, w.subject.db.QueryRowContext(t.Context(), "SELECT NOW(6) FROM bare WHERE id = ?", 1).Scan(&now))
+				require.True(t, now.After(last), "%v came after %v", now, last)
+				last = now
+			}
+			require.Positive(t, w.hits())
+		})
+	}
+}
