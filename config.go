@@ -61,11 +61,15 @@ type Config struct {
 	CheckTimeout time.Duration
 
 	// InitSQL is run, in order, on each new connection. A failure counts as a failed dial.
+	// What it and OnConnect set is the baseline that sessions are restored to.
 	InitSQL []string
 
 	// OnConnect is called for each new connection, after InitSQL and before any borrower. An error or a panic counts
 	// as a failed dial and closes the connection. It must use conn only, and not after it returns.
 	OnConnect func(ctx context.Context, conn *Conn) error
+
+	// Session says what becomes of a SET, a USE, a bare BEGIN and the like. The default is [SessionRestore].
+	Session SessionMode
 
 	// Dialect names the server. It is needed only when a wrapper, such as a tracing driver, hides the driver's type.
 	Dialect Dialect
@@ -152,6 +156,9 @@ func (c *Config) validate() error {
 		if strings.TrimSpace(statement) == "" {
 			reject("Config.InitSQL[%d] is empty", i)
 		}
+	}
+	if !c.Session.valid() {
+		reject("Config.Session (%d) is not one of the SessionMode constants", int(c.Session))
 	}
 	if !c.Dialect.valid() {
 		reject("Config.Dialect (%d) is not one of the Dialect constants", int(c.Dialect))

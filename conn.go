@@ -146,7 +146,7 @@ func (c *Conn) enter() *lease {
 		if err != nil {
 			return endedLease() // only a dial that outlives its pool finds that DB closed
 		}
-		c.lease = l
+		c.lease, l.forSetup = l, c.forSetup
 	}
 	l := c.lease
 	if l.running == 0 && l.handle.open.Load() == 0 {

@@ -72,6 +72,9 @@ func (p *Pool) open(ctx context.Context) (*poolConn, error) {
 	if err := p.initialize(ctx, c); err != nil {
 		return nil, err
 	}
+	if err := c.settleSession(ctx); err != nil {
+		return nil, err
+	}
 	ready = true
 	return c, nil
 }

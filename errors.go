@@ -20,6 +20,9 @@ var (
 
 	// ErrTooManyWaiters is returned at once when the queue has reached [Config.MaxWaiters].
 	ErrTooManyWaiters = errors.New("sqlpool: too many callers are waiting for a connection")
+
+	// ErrSessionStatement is returned, and nothing is sent, for a statement on the DB that [Config.Session] forbids.
+	ErrSessionStatement = errors.New("sqlpool: the statement would change a session that other callers share")
 )
 
 // longestHoldsShown is how many borrowers an explanation lists.

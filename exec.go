@@ -4,14 +4,19 @@ import (
 	"context"
 	"database/sql/driver"
 
+	"github.com/sqlpool/sqlpool/internal/callsite"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
+	"github.com/sqlpool/sqlpool/internal/sqlscan"
 )
 
 // call is one statement on its way to the driver.
 type call struct {
-	query string
-	args  []driver.NamedValue // converted
-	stmt  driver.Stmt         // nil if unprepared
+	query   string
+	args    []driver.NamedValue // converted
+	stmt    driver.Stmt         // nil if unprepared
+	effects *sqlscan.Effects    // nil for ordinary SQL
+	origin  callsite.Origin     // Unknown until it matters
+	keep    bool                // its effects join the baseline
 }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
@@ -40,6 +45,7 @@ func (h *handle) planUnprepared(ctx context.Context, cl *call, wantsRows bool) e
 		h.skipped = true
 		return driver.ErrSkip
 	}
+	cl.effects = h.pool.dialect.Inspect(cl.query)
 	if len(cl.args) > 0 {
 		cl.args, err = drivercall.ConvertArgs(c.raw, nil, cl.args)
 	}
@@ -47,23 +53,29 @@ func (h *handle) planUnprepared(ctx context.Context, cl *call, wantsRows bool) e
 }
 
 func (h *handle) exec(ctx context.Context, cl *call) (result driver.Result, err error) {
+	if err := h.beforeStatement(ctx, cl); err != nil {
+		return nil, err
+	}
 	h.enter()
 	if cl.stmt != nil {
 		result, err = drivercall.StmtExec(ctx, cl.stmt, cl.args)
 	} else {
 		result, err = drivercall.Exec(ctx, h.conn.raw, cl.query, cl.args)
 	}
-	return result, h.leave(ctx, err)
+	return result, h.leaveStatement(ctx, cl, err)
 }
 
 func (h *handle) query(ctx context.Context, cl *call) (result driver.Rows, err error) {
+	if err := h.beforeStatement(ctx, cl); err != nil {
+		return nil, err
+	}
 	h.enter()
 	if cl.stmt != nil {
 		result, err = drivercall.StmtQuery(ctx, cl.stmt, cl.args)
 	} else {
 		result, err = drivercall.Query(ctx, h.conn.raw, cl.query, cl.args)
 	}
-	if err = h.leave(ctx, err); err != nil {
+	if err = h.leaveStatement(ctx, cl, err); err != nil {
 		return nil, err
 	}
 	h.rowsCtx = ctx
@@ -71,4 +83,12 @@ func (h *handle) query(ctx context.Context, cl *call) (result driver.Rows, err e
 		return result, nil
 	}
 	return h.watchRows(result), nil
+}
+
+func (h *handle) leaveStatement(ctx context.Context, cl *call, err error) error {
+	err = h.leave(ctx, err)
+	if cl.effects != nil {
+		h.afterStatement(cl, err)
+	}
+	return err
 }

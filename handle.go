@@ -31,6 +31,7 @@ type loan struct {
 	skipped      bool            // the last call returned ErrSkip, so the next is its Prepare
 	sawBadConn   bool            // the driver returned ErrBadConn
 	txUndecided  bool            // a transaction may have outlived its Rollback
+	implicitTx   bool            // a statement ran with autocommit off, outside a Tx
 	transactions int             // begun and not ended
 	rowsCtx      context.Context // of the last query, whose rows may still be read under it
 	ownStmts     chain.Chain[stmt]
@@ -100,6 +101,10 @@ func (h *handle) unbind(rejected bool) (*poolConn, closeReason) {
 	h.settleRows()
 	for s := range h.ownStmts.All() {
 		c.stmts.doom(s.disown())
+	}
+	// The writes of statements sent straight to the DB are not this borrower's to lose.
+	if h.implicitTx && !c.kept.uncommitted {
+		c.session.Began()
 	}
 	reason := stillWanted
 	switch {

@@ -42,19 +42,21 @@ func (p *Pool) sweepLocked(now time.Duration) {
 		switch {
 		case p.expiredLocked(c, now):
 			p.retireLocked(c, closedMaxLifetime)
+		case c.guardsState():
 		case p.liveLocked() > p.limits.limit || len(p.freeConn) > p.limits.idleCap():
 			p.retireLocked(c, closedSurplus)
-		case now-c.usedAt >= p.limits.idleTimeout && len(p.freeConn) > p.cfg.MinIdle && closedForIdleness < idleClosesPerSweep:
+		case p.idleTooLongLocked(c, now) && len(p.freeConn) > p.cfg.MinIdle && closedForIdleness < idleClosesPerSweep:
 			closedForIdleness++
 			p.retireLocked(c, closedIdleTimeout)
 		}
 	}
 }
 
-// patrolLocked pings the idle connections that have been quiet for CheckInterval.
+// patrolLocked pings the idle connections that have been quiet for CheckInterval. One that carries state is left
+// alone, because a caller who came during the ping would get another.
 func (p *Pool) patrolLocked(now time.Duration) {
 	for _, c := range slices.Backward(slices.Clone(p.freeConn)) {
-		if p.canCheck(c) && now-c.provenAt >= p.cfg.CheckInterval {
+		if p.canCheck(c) && !c.kept.some && now-c.provenAt >= p.cfg.CheckInterval {
 			p.checkLocked(c)
 		}
 	}
@@ -62,9 +64,25 @@ func (p *Pool) patrolLocked(now time.Duration) {
 
 func (p *Pool) canCheck(c *poolConn) bool { return c.pinger != nil && !p.dialect.Scripted }
 
-// needsCheck reports whether an idle connection must be pinged before it is lent.
+// isStale reports whether a connection has gone unused for too long to be lent without a ping.
+func (p *Pool) isStale(c *poolConn, now time.Duration) bool {
+	return now-c.usedAt > p.cfg.CheckAfter && p.canCheck(c)
+}
+
+// needsCheck reports whether an idle connection must go through checkLocked before it is lent.
 func (p *Pool) needsCheck(c *poolConn, now time.Duration) bool {
-	return now-c.provenAt > p.cfg.CheckAfter && p.canCheck(c)
+	return p.isStale(c, now) && !c.kept.some
+}
+
+// passesCheckInTurn pings a connection that carries state on its borrower's time, so that no other overtakes it.
+func (p *Pool) passesCheckInTurn(ctx context.Context, c *poolConn) bool {
+	ctx, cancel := withTimeout(context.WithoutCancel(ctx), p.cfg.CheckTimeout)
+	defer cancel()
+	if c.probe(ctx) != nil {
+		p.discard(c, closedCheckFailed)
+		return false
+	}
+	return true
 }
 
 // suspectAllLocked has every connection prove itself before it is lent again: what killed one has often killed all.
@@ -125,6 +143,9 @@ func (p *Pool) check(c *poolConn, suspicions uint64) {
 
 // probe makes one round trip.
 func (c *poolConn) probe(ctx context.Context) error {
+	if c.inKeptTransaction() {
+		return nil // a new connection would be no substitute, so its owner had better meet the failure
+	}
 	// First, because some drivers ping here too after a pause, and should do so on the pool's time.
 	if c.resetter != nil {
 		c.driverResetAt = c.pool.now()

@@ -14,8 +14,9 @@ import (
 
 // lease is the machinery of a [Conn] that has been used: a sql.Conn over a handle that stays bound.
 type lease struct {
-	sqlConn *sql.Conn
-	handle  *handle
+	sqlConn  *sql.Conn
+	handle   *handle
+	forSetup bool // runs InitSQL and OnConnect
 
 	ending    atomic.Bool
 	discarded atomic.Bool

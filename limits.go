@@ -13,6 +13,9 @@ type limits struct {
 	idleTimeout time.Duration
 	maxLifetime time.Duration
 
+	// A timer that the user has not set spares connections that carry state.
+	idleTimeoutSet, maxLifetimeSet bool
+
 	wrappedLimit int // the wrapped DB's own limit
 	limit        int // in force: the least of the above
 }
@@ -23,11 +26,13 @@ func newLimits(cfg *Config, d *dialect.Dialect) limits {
 		idleTimeout, maxLifetime = defaultIdleTimeout, defaultMaxLifetime
 	}
 	l := limits{
-		maxOpen:      count(cfg.MaxOpen, defaultMaxOpen, unlimited),
-		maxIdle:      count(cfg.MaxIdle, unlimited, 0),
-		idleTimeout:  duration(cfg.IdleTimeout, idleTimeout),
-		maxLifetime:  duration(cfg.MaxLifetime, maxLifetime),
-		wrappedLimit: unlimited,
+		maxOpen:        count(cfg.MaxOpen, defaultMaxOpen, unlimited),
+		maxIdle:        count(cfg.MaxIdle, unlimited, 0),
+		idleTimeout:    duration(cfg.IdleTimeout, idleTimeout),
+		maxLifetime:    duration(cfg.MaxLifetime, maxLifetime),
+		idleTimeoutSet: cfg.IdleTimeout != 0,
+		maxLifetimeSet: cfg.MaxLifetime != 0,
+		wrappedLimit:   unlimited,
 	}
 	l.derive()
 	return l
@@ -50,12 +55,12 @@ func (p *Pool) SetMaxIdleConns(n int) {
 
 // SetConnMaxLifetime changes [Config.MaxLifetime] at once, for open connections too; d <= 0 means off.
 func (p *Pool) SetConnMaxLifetime(d time.Duration) {
-	p.changeLimits(func(l *limits) { l.maxLifetime = duration(d, never) })
+	p.changeLimits(func(l *limits) { l.maxLifetime, l.maxLifetimeSet = duration(d, never), true })
 }
 
 // SetConnMaxIdleTime changes [Config.IdleTimeout] at once, for open connections too; d <= 0 means off.
 func (p *Pool) SetConnMaxIdleTime(d time.Duration) {
-	p.changeLimits(func(l *limits) { l.idleTimeout = duration(d, never) })
+	p.changeLimits(func(l *limits) { l.idleTimeout, l.idleTimeoutSet = duration(d, never), true })
 }
 
 func (p *Pool) changeLimits(change func(*limits)) {

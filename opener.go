@@ -140,6 +140,9 @@ func (p *Pool) dialSucceededLocked(c *poolConn, d *dial, now time.Duration) {
 	o.mean.Store(int64(runningMean(o.meanDial(), now-d.startedAt)))
 
 	c.usedAt, c.provenAt, c.clearedOf = now, now, p.suspicions
+	if n := len(p.freeConn); n > 0 && p.freeConn[n-1].kept.some {
+		c.usedAt = p.freeConn[n-1].usedAt - 1 // it must not take the turn of a connection that carries state
+	}
 	p.moveLocked(c, stateChecking)
 	p.offerLocked(c, now)
 

@@ -244,7 +244,7 @@ func (p *Pool) offerLocked(c *poolConn, now time.Duration) {
 		p.checkLocked(c)
 	case p.waiters.len() > 0:
 		p.serveWaiterLocked(c, now)
-	case len(p.freeConn) >= p.limits.idleCap():
+	case len(p.freeConn) >= p.limits.idleCap() && !c.guardsState():
 		p.retireLocked(c, closedSurplus)
 	default:
 		p.moveLocked(c, stateIdle)
@@ -256,6 +256,7 @@ func (p *Pool) unwantedLocked(c *poolConn, now time.Duration) closeReason {
 	switch {
 	case p.life.closing:
 		return closedWithPool
+	case c.guardsState():
 	case p.expiredLocked(c, now):
 		return closedMaxLifetime
 	case p.liveLocked() > p.limits.limit, p.wrapped.takeDemandLocked():

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sqlpool/sqlpool/internal/chain"
+	"github.com/sqlpool/sqlpool/internal/dialect"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 )
 
@@ -59,6 +60,8 @@ type poolConn struct {
 	// These belong to whoever holds the connection: its borrower, or the pool's own check, reset or close.
 	driverResetAt time.Duration
 	interrupted   bool // a context ended in a way that may have cost the connection
+	session       dialect.Session
+	kept          keptState
 	stmts         connStatements
 }
 
@@ -68,6 +71,7 @@ func (p *Pool) newPoolConn(raw driver.Conn, onLoan *sql.Conn) *poolConn {
 		canExec: drivercall.CanExec(raw), canQuery: drivercall.CanQuery(raw),
 		openedAt:      p.now(),
 		lifeShare:     1 - lifetimeSpread*rand.Float64(),
+		session:       p.dialect.NewSession(raw),
 		neverIdle:     true,
 		driverResetAt: -never,
 	}
@@ -136,12 +140,20 @@ func (p *Pool) removeIdleLocked(c *poolConn) {
 }
 
 func (p *Pool) expiredLocked(c *poolConn, now time.Duration) bool {
-	return float64(now-c.openedAt) > float64(p.limits.maxLifetime)*c.lifeShare
+	return float64(now-c.openedAt) > float64(p.limits.maxLifetime)*c.lifeShare && c.obeysTimer(p.limits.maxLifetimeSet)
+}
+
+func (p *Pool) idleTooLongLocked(c *poolConn, now time.Duration) bool {
+	return now-c.usedAt >= p.limits.idleTimeout && c.obeysTimer(p.limits.idleTimeoutSet)
+}
+
+func (c *poolConn) obeysTimer(setByUser bool) bool {
+	return !c.guardsState() && (setByUser || !c.outlivesDefaultTimers())
 }
 
 // keepsItsTurnLocked reports whether a program that makes one call at a time depends on getting this very connection
 // again. Whoever sends such a connection to be cleaned waits until it is back.
-func (c *poolConn) keepsItsTurnLocked() bool { return !c.pool.dialect.Replaceable }
+func (c *poolConn) keepsItsTurnLocked() bool { return c.kept.some || !c.pool.dialect.Replaceable }
 
 // passesDriverReset runs the driver's ResetSession for a new borrower, and discards the connection if that fails.
 func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
@@ -149,6 +161,9 @@ func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
 		// Nothing to reset; and a driver that refuses all reuse this way must still get one use out of a connection.
 		c.neverIdle = false
 		return true
+	}
+	if c.kept.some && (c.inKeptTransaction() || p.isStale(c, c.lentAt)) {
+		return p.passesCheckInTurn(ctx, c)
 	}
 	if c.resetter == nil {
 		return true
@@ -186,4 +201,4 @@ func (c *poolConn) causeOfDeath() closeReason {
 }
 
 // dirty reports whether the last borrower left work for the resetter.
-func (c *poolConn) dirty() bool { return len(c.stmts.doomed) > 0 }
+func (c *poolConn) dirty() bool { return len(c.stmts.doomed) > 0 || c.session.Dirty() }

@@ -53,7 +53,8 @@ func (p *Pool) runResetter() {
 func (p *Pool) reset(job resetJob) {
 	defer close(job.done)
 	c := job.conn
-	t, err := p.tend(context.Background(), c, func(context.Context) error { return p.clean(job) }, func() {})
+	restored := job.endLease != nil || c.session.Dirty()
+	t, err := p.tend(context.Background(), c, func(ctx context.Context) error { return p.clean(ctx, job) }, func() {})
 
 	reason := closedResetFailed
 	if unfit, ok := errors.AsType[unfitError](err); ok {
@@ -67,17 +68,20 @@ func (p *Pool) reset(job resetJob) {
 		p.retireAfterLocked(c, reason, t)
 		return
 	}
-	if job.endLease != nil {
+	if restored {
 		p.counters.Resets++
 	}
 	p.offerLocked(c, p.now())
 }
 
-func (p *Pool) clean(job resetJob) error {
+func (p *Pool) clean(ctx context.Context, job resetJob) error {
 	if job.endLease != nil {
 		if err := job.endLease(); err != nil {
 			return err
 		}
+	}
+	if err := job.conn.restoreSession(ctx); err != nil {
+		return err
 	}
 	p.dropClosedStatements(job.conn)
 	return job.conn.closeDoomed()

@@ -52,7 +52,10 @@ func (p *Pool) closeTimeout() time.Duration {
 }
 
 func (p *Pool) closePhysical(c *poolConn, reason closeReason) error {
-	reusable := p.wrapped != nil && p.wrapped.takesBack(reason)
+	if c.guardsState() && reason != closedWithPool {
+		p.log.warn("lost a connection that held a lock or a transaction begun straight on the DB")
+	}
+	reusable := p.wrapped != nil && p.wrapped.takesBack(c, reason)
 	p.dropStatements(c)
 	// A server frees a session's statements with it; an embedded database may not close without them.
 	if reusable || !p.dialect.Replaceable {

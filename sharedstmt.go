@@ -40,6 +40,7 @@ type keptStatement struct {
 	stmt     driver.Stmt
 	owner    *sharedStatement
 	lastLoan uint64 // in which it was used
+	frozen   bool   // prepared under a borrower's database or settings, which it would keep after they are restored
 }
 
 func (s *connStatements) doom(stmt driver.Stmt) { s.doomed = append(s.doomed, stmt) }
@@ -98,7 +99,7 @@ func (h *handle) sharedOnConn(ctx context.Context, s *sharedStatement) (driver.S
 	if err != nil {
 		return nil, err
 	}
-	c.stmts.shared.Put(s.key, &keptStatement{stmt: prepared, owner: s, lastLoan: c.loans})
+	c.stmts.shared.Put(s.key, &keptStatement{stmt: prepared, owner: s, lastLoan: c.loans, frozen: c.session.Altered()})
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -155,9 +156,9 @@ func (p *Pool) closeShared(s *sharedStatement) {
 	}
 }
 
-// dropClosedStatements dooms the statements whose owners have closed them.
+// dropClosedStatements dooms the statements whose owners have closed them, and those that do not fit the baseline.
 func (p *Pool) dropClosedStatements(c *poolConn) {
-	p.dropStatementsWhere(c, func(kept *keptStatement) bool { return kept.owner.closed.Load() })
+	p.dropStatementsWhere(c, func(kept *keptStatement) bool { return kept.frozen || kept.owner.closed.Load() })
 }
 
 // dropStatements dooms all of a connection's statements.

@@ -1,12 +1,14 @@
 package sqlpool
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 
 	"github.com/sqlpool/sqlpool/internal/callsite"
 	"github.com/sqlpool/sqlpool/internal/chain"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
+	"github.com/sqlpool/sqlpool/internal/sqlscan"
 )
 
 // stmt is a handle's prepared statement.
@@ -14,8 +16,10 @@ import (
 // One made for a Conn, a Tx or a single call has a driver statement of its own, which may carry state, as COPY does.
 // One made for the DB outlives the loan, so it is only the text: the driver's statements stay with their connections.
 type stmt struct {
-	handle *handle
-	query  string
+	handle  *handle
+	query   string
+	effects *sqlscan.Effects
+	origin  callsite.Origin // Unknown if it was made for a single call, whose own stack tells
 
 	own     driver.Stmt // until it is closed or the loan ends
 	ownLink chain.Link[stmt]
@@ -37,19 +41,21 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 	if _, err := h.bound(ctx); err != nil {
 		return nil, err
 	}
-	origin := callsite.Lease
-	if !h.skipped && h.lease == nil {
-		origin = callsite.Find(2)
+	s := &stmt{handle: h, query: query, effects: h.pool.dialect.Inspect(query)}
+	switch {
+	case h.lease != nil:
+		s.origin = callsite.Lease
+	case !h.skipped:
+		s.origin = cmp.Or(callsite.Find(2), callsite.DB)
 	}
-	s := &stmt{handle: h, query: query}
 	var err error
-	if origin == callsite.Lease {
+	if s.origin == callsite.Lease || s.origin == callsite.Unknown {
 		if s.own, err = h.prepare(ctx, query); err == nil {
 			h.ownStmts.Append(&s.ownLink, s)
 			h.open.Add(1)
 		}
 	} else {
-		s.shared = h.pool.shareStatement(query, origin != callsite.Rebind)
+		s.shared = h.pool.shareStatement(query, s.origin != callsite.Rebind)
 		_, err = s.resolve(ctx)
 	}
 	if err != nil {
@@ -122,7 +128,7 @@ func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driv
 }
 
 func (s *stmt) plan(ctx context.Context, args []driver.NamedValue) (cl call, err error) {
-	cl.query = s.query
+	cl = call{query: s.query, effects: s.effects, origin: s.origin}
 	if cl.stmt, err = s.resolve(ctx); err == nil {
 		cl.args, err = drivercall.ConvertArgs(s.handle.conn.raw, cl.stmt, args)
 	}

@@ -27,8 +27,11 @@ func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx,
 	h.enter()
 	inner, err := drivercall.Begin(ctx, c.raw, opts)
 	if err = h.leave(ctx, err); err != nil {
+		c.session.Ended(err)
 		return nil, err
 	}
+	c.session.Began()
+	h.implicitTx, c.kept.uncommitted = false, false // where autocommit can be off, a new transaction commits the old
 	h.transactions++
 	h.open.Add(1)
 	return &tx{handle: h, inner: inner, ctx: ctx}, nil
@@ -54,5 +57,6 @@ func (t *tx) end(finish func() error) error {
 	h.enter()
 	err := h.leave(t.ctx, finish())
 	h.transactions--
+	h.conn.session.Ended(err)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -14,7 +15,7 @@ import (
 //
 // db stays usable beside the pool: when its own callers have to wait, the pool hands connections back. Its limit
 // bounds the pool, and is the default for [Config.MaxOpen]. Its timers do not reach the connections that the pool
-// holds. Closing the pool hands them back and leaves db open; those changed by InitSQL or OnConnect are closed.
+// holds. Closing the pool hands them back and leaves db open; those changed by InitSQL, OnConnect or a SET are closed.
 func Wrap(db *sql.DB, cfg Config) (*Pool, error) {
 	if db == nil {
 		return nil, errors.New("sqlpool: the DB is nil")
@@ -102,8 +103,9 @@ func destroyLoan(onLoan *sql.Conn) {
 }
 
 // takesBack reports whether a connection that leaves the pool for this reason is fit for the DB's own users.
-func (w *wrappedDB) takesBack(reason closeReason) bool {
-	return !w.pool.hasHooks() && (reason == closedSurplus || reason == closedIdleTimeout || reason == closedWithPool)
+func (w *wrappedDB) takesBack(c *poolConn, reason closeReason) bool {
+	sound := reason == closedSurplus || reason == closedIdleTimeout || reason == closedWithPool
+	return sound && !w.pool.hasHooks() && !c.kept.lasting && !c.guardsState() && !c.session.Dirty()
 }
 
 func (w *wrappedDB) watch() {
@@ -135,8 +137,12 @@ func (w *wrappedDB) look() time.Duration {
 	}
 	w.inDemand = stats.WaitCount != w.waitsWhenLastFree
 	w.owed = w.inDemand && len(p.freeConn) == 0
-	for w.inDemand && len(p.freeConn) > 0 {
-		p.retireLocked(p.freeConn[0], closedSurplus)
+	if w.inDemand {
+		for _, c := range slices.Clone(p.freeConn) {
+			if !c.guardsState() {
+				p.retireLocked(c, closedSurplus)
+			}
+		}
 	}
 	p.wakeOpenerLocked()
 	changed, exceeded := limit != p.limits.wrappedLimit, limit < p.limits.maxOpen
