@@ -180,7 +180,10 @@ func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
 		return true
 	}
 	c.noteEnded(ctx)
-	p.discard(c, c.causeOfDeath())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.counters.Acquires-- // it reached no borrower, so this was no loan and no hold
+	p.retireLocked(c, c.causeOfDeath())
 	return false
 }
 

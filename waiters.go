@@ -21,9 +21,10 @@ type waiter struct {
 	id       uint64
 	answer   chan grant      // has room for the answer, so that sending never blocks
 	ctx      context.Context // its values go to a dial made for this waiter
-	since    time.Duration
-	deadline time.Duration // the caller's own, or never
-	atLimit  bool          // no dial or ping could have served it; database/sql counts only such waits
+	since    time.Duration   // when the caller first asked
+	queuedAt time.Duration   // later than since, if its first connection turned out to be dead
+	deadline time.Duration   // the caller's own, or never
+	atLimit  bool            // no dial or ping could have served it; database/sql counts only such waits
 }
 
 // waitQueue holds the waiters. All but spare is guarded by the pool's mutex.
@@ -95,7 +96,7 @@ func (p *Pool) enqueueLocked(ctx context.Context, deadline time.Time, since, now
 	if !ok {
 		w = &waiter{answer: make(chan grant, 1)}
 	}
-	w.ctx, w.since, w.deadline, w.atLimit = ctx, since, never, queued >= 0
+	w.ctx, w.since, w.queuedAt, w.deadline, w.atLimit = ctx, since, now, never, queued >= 0
 	if !deadline.IsZero() {
 		w.deadline = min(deadline.Sub(p.startedAt), never)
 	}
@@ -111,7 +112,7 @@ func (p *Pool) enqueueLocked(ctx context.Context, deadline time.Time, since, now
 func (p *Pool) dequeueLocked(w *waiter, now time.Duration) {
 	p.waiters.remove(w)
 	if w.atLimit {
-		p.counters.WaitDuration += max(now-w.since, 0)
+		p.counters.WaitDuration += max(now-w.queuedAt, 0)
 	}
 	if p.waiters.len() == 0 {
 		p.opener.window = baseDialWindow
