@@ -1,73 +1,100 @@
 package sqlscan
 
+import (
+	"slices"
+	"strings"
+)
+
 // A filter proves most statements ordinary without splitting them into tokens: a query or a write can change the
-// session only if it contains one of a few fragments.
+// session only if it contains all the fragments of one of a few signs.
 //
-// It looks for all of them in one pass (shift-or matching). Each fragment owns one bit of every byte of a word.
+// It looks for every fragment in one pass (shift-or matching). Each owns one bit of every byte of a word.
 // That bit is clear in byte i while the text read so far ends with the fragment's first i+1 characters, so a
 // match shows in the fifth byte and lingers in the three above it, which allows one test for four characters.
-type filter [256]uint64
+type filter struct {
+	mismatches [256]uint64
+	signs      []uint8 // sets of fragments
+}
 
 const fragmentLength = 5
 
-// newFilter takes up to eight fragments of up to five characters, in lower case.
-func newFilter(fragments ...string) *filter {
-	var f filter
-	for c := range f {
-		lower := byte(c)
-		if 'A' <= c && c <= 'Z' {
-			lower |= 0x20
-		}
-		for bit := range 8 {
-			if bit >= len(fragments) {
-				f[c] |= 1 << (8*(fragmentLength-1) + bit)
-				continue
+var (
+	mysqlFilter    = newFilter(";", ":=", "into @", "get_l _lock", "ease_ _lock")
+	postgresFilter = newFilter(";", "set_c nfig", "sory_", "into temp", "pg_se")
+	plainFilter    = newFilter(";")
+)
+
+// newFilter takes signs made of at most eight fragments in all, each of up to five characters in lower case.
+func newFilter(signs ...string) *filter {
+	f := &filter{signs: make([]uint8, len(signs))}
+	var fragments []string
+	for i, sign := range signs {
+		for fragment := range strings.FieldsSeq(sign) {
+			if !slices.Contains(fragments, fragment) {
+				fragments = append(fragments, fragment)
 			}
-			for i, want := range []byte(fragments[bit]) {
-				if want != lower {
-					f[c] |= 1 << (8*(fragmentLength-len(fragments[bit])+i) + bit)
+			f.signs[i] |= 1 << slices.Index(fragments, fragment)
+		}
+	}
+	for bit, fragment := range fragments {
+		for i, want := range []byte(fragment) {
+			for c := range f.mismatches {
+				if c != int(want) && ('A' > c || c > 'Z' || c|0x20 != int(want)) {
+					f.mismatches[c] |= 1 << (8*(fragmentLength-len(fragment)+i) + bit)
 				}
 			}
 		}
 	}
-	return &f
+	return f
 }
-
-var (
-	mysqlFilter    = newFilter(";", "@", "t_loc", "e_loc", "l_loc")
-	postgresFilter = newFilter(";", "t_con", "visor", "temp", "g_set")
-	plainFilter    = newFilter(";")
-)
 
 // passes reports whether query is certainly ordinary.
 func (f *filter) passes(query string) bool {
+	query, plain := afterPlainStart(query)
+	if !plain {
+		return false
+	}
+	m := &f.mismatches
+	state, seen := ^uint64(0), ^uint64(0)
+	for ; len(query) >= 4; query = query[4:] {
+		state = state<<32 | (m[query[0]]<<24 | m[query[1]]<<16 | m[query[2]]<<8 | m[query[3]])
+		seen &= state
+	}
+	for i := range len(query) {
+		state = state<<8 | m[query[i]]
+	}
+	seen &= state
+	absent := uint8(seen >> 32 & (seen >> 40) & (seen >> 48) & (seen >> 56) & 0xff)
+	for _, sign := range f.signs {
+		if sign&absent == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// afterPlainStart reports whether the first word is that of a query or a write, and returns the text in which
+// to look for signs. Four letters tell such a word from every one that starts a session statement.
+func afterPlainStart(query string) (rest string, plain bool) {
 	for query != "" && query[0] <= ' ' {
 		query = query[1:]
 	}
 	for query != "" && (query[len(query)-1] <= ' ' || query[len(query)-1] == ';') {
 		query = query[:len(query)-1]
 	}
-	if len(query) < 8 || !startsPlainly(query) {
-		return false
+	if len(query) < 4 {
+		return "", false
 	}
-	state, seen := ^uint64(0), ^uint64(0)
-	for ; len(query) >= 4; query = query[4:] {
-		state = state<<32 | f[query[0]]<<24 | f[query[1]]<<16 | f[query[2]]<<8 | f[query[3]]
-		seen &= state
-	}
-	for i := range len(query) {
-		state = state<<8 | f[query[i]]
-	}
-	return ^(seen&state)>>(8*(fragmentLength-1)) == 0
-}
-
-// startsPlainly reports whether the first word is that of a query or a write. Four letters tell it from every
-// word that starts a session statement.
-func startsPlainly(query string) bool {
 	start := [4]byte{query[0] | 0x20, query[1] | 0x20, query[2] | 0x20, query[3] | 0x20}
 	switch string(start[:]) {
-	case "sele", "inse", "upda", "dele", "with", "repl":
-		return true
+	case "sele", "upda", "dele", "with", "repl":
+		return query[4:], true
+	case "inse":
+		const usual = "insert into "
+		if len(query) > len(usual) && strings.EqualFold(query[:len(usual)], usual) {
+			return query[len(usual):], true
+		}
+		return query[4:], true
 	}
-	return false
+	return "", false
 }

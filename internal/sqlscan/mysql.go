@@ -54,7 +54,10 @@ func (s *scanner) mysqlTransaction() bool {
 
 func (s *scanner) mysqlCommand() {
 	switch {
-	case s.accept("select", "insert", "update", "delete"):
+	case s.accept("select", "update", "delete"):
+	case s.accept("insert"):
+		s.accept("into")
+		s.prev = token{} // so that what follows is not taken for SELECT INTO
 	case s.accept("set"):
 		s.mysqlSet()
 	case s.accept("use"):
@@ -132,9 +135,9 @@ func (s *scanner) mysqlExpression() {
 	case s.tok.kind == variable && s.peek().isSymbol(":="):
 		s.assignVariable()
 		return
-	case s.tok.isAny("row_count", "warning_count", "error_count"):
+	case len(s.tok.src) >= len("row_count") && s.tok.isAny("row_count", "warning_count", "error_count"):
 		s.ReadsDiagnostics = true
-	case s.tok.kind == symbol:
+	case s.tok.isSymbol("("):
 		switch function := (token{word, s.calls()}); {
 		case function.is("get_lock"):
 			s.add(s.callArgument(Lock, 0))

@@ -3,6 +3,7 @@ package sqlscan
 import "strings"
 
 func (s *scanner) postgresStatement() {
+	s.creates = s.tok.isAny("create", "explain")
 	switch {
 	case s.accept("begin", "start"):
 		s.leave(Transaction)
@@ -108,16 +109,16 @@ func isTempSchema(t token) bool { return t.is("pg_temp") || t.src == `"pg_temp"`
 // postgresExpression passes at least one token of text that the server evaluates.
 func (s *scanner) postgresExpression() {
 	switch {
-	case s.tok.kind == symbol:
+	case s.tok.isSymbol("("):
 		s.postgresCall(token{word, s.calls()})
+	case len(s.tok.src) < len("temp"), strings.IndexByte(`imtpu"`, s.tok.src[0]|0x20) < 0: // most tokens are none of these
 	case s.accept("insert", "merge"):
-		s.accept("into") // so that what follows is not taken for SELECT INTO
-		s.prev = token{}
-		if s.tok.isName() {
-			s.advance()
-		}
+		s.accept("into")
+		s.prev = token{} // so that what follows is not taken for SELECT INTO
 		return
-	case s.tok.isAny("temp", "temporary") && s.prev.isAny("create", "replace", "into", "local", "global"):
+	case s.tok.is("into"):
+		s.creates = true
+	case s.creates && s.tok.isAny("temp", "temporary") && s.prev.isAny("create", "replace", "into", "local", "global"):
 		s.advance()
 		s.accept("recursive")
 		s.accept("table", "view", "sequence")
@@ -126,7 +127,7 @@ func (s *scanner) postgresExpression() {
 		}
 		s.postgresTemporary()
 		return
-	case isTempSchema(s.tok) && s.prev.isAny("into", "table", "exists", "view", "sequence", "function", "procedure",
+	case s.creates && isTempSchema(s.tok) && s.prev.isAny("into", "table", "exists", "view", "sequence", "function", "procedure",
 		"type", "domain", "aggregate"):
 		s.postgresTemporary()
 		return
@@ -180,7 +181,7 @@ func (s *scanner) postgresDo() {
 		case s.prev.is("language") || !exact:
 			s.leave(Unknown)
 		default:
-			block := scanner{lexer: lexer{src: source, lang: postgres, mode: s.mode}, Effects: s.Effects}
+			block := scanner{lexer: lexer{src: source, lang: postgres, mode: s.mode}, Effects: s.Effects, creates: true}
 			block.postgresBlock()
 			block.Ends &= s.Ends // a branch may not be taken
 			block.Batch = s.Batch

@@ -74,6 +74,7 @@ type scanner struct {
 	depth     int  // of parentheses
 	stray     bool // a backslash outside quotes
 	rejected  bool // no server accepts the text in this mode; Effects is that of the statements before the fault
+	creates   bool // the statement may make a table or the like
 	inBlock   bool // in procedural code, where BEGIN and END are not about transactions
 }
 
@@ -220,9 +221,9 @@ func (s *scanner) finishTransaction() {
 	}
 }
 
-// calls returns the name of the function that is called here, or "".
+// calls returns the name of the function whose parenthesis is the current token, or "".
 func (s *scanner) calls() string {
-	if !s.tok.isSymbol("(") || s.prev.kind != word && s.prev.kind != quotedName {
+	if s.prev.kind != word && s.prev.kind != quotedName {
 		return ""
 	}
 	name, _ := s.prev.value()
