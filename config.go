@@ -2,7 +2,6 @@ package sqlpool
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -40,6 +39,11 @@ type Config struct {
 	// DialTimeout bounds the opening of one connection, InitSQL and OnConnect included. The default is 10 s.
 	DialTimeout time.Duration
 
+	// QueryTimeout ends a statement, the reading of its rows included, with [ErrQueryTimeout], and closes its connection.
+	// It also bounds each Prepare, Begin, Commit and Rollback. It is the guard against a network that goes silent under
+	// a call with no deadline, so set it well above the slowest honest statement. The default is off.
+	QueryTimeout time.Duration
+
 	// IdleTimeout closes a connection that has been unused for this long, down to MinIdle. The default is 60 s
 	// for MySQL and PostgreSQL, and off for other drivers, where data may live in the connection.
 	IdleTimeout time.Duration
@@ -53,12 +57,16 @@ type Config struct {
 	CheckAfter time.Duration
 
 	// CheckInterval is how often unused connections are pinged, which finds dead ones early and keeps firewalls
-	// from forgetting the rest. The default is 30 s.
+	// from forgetting the rest. The default is 30 s. The pool pings more often if the server closes idle sessions sooner.
 	CheckInterval time.Duration
 
 	// CheckTimeout bounds a ping, and the cleaning of a released connection. A connection that takes longer
 	// is closed. The default is 1 s; raise it for a distant server.
 	CheckTimeout time.Duration
+
+	// CheckQuery is run in place of the driver's ping, to test the whole path of a statement. It is tried on the first
+	// connection, where a failure counts as a failed dial.
+	CheckQuery string
 
 	// InitSQL is run, in order, on each new connection. A failure counts as a failed dial.
 	// What it and OnConnect set is the baseline that sessions are restored to.
@@ -73,6 +81,15 @@ type Config struct {
 
 	// Dialect names the server. It is needed only when a wrapper, such as a tracing driver, hides the driver's type.
 	Dialect Dialect
+
+	// DisableKill stops the pool from sending KILL to MySQL for a statement that its caller has abandoned.
+	// Such a statement then runs on outside MaxOpen, and may commit later.
+	DisableKill bool
+
+	// TransactionPooling says that the address is a proxy which gives each transaction any of its server connections,
+	// as PgBouncer does in transaction mode. It turns off KILL, the statement cache and the restoring of sessions.
+	// A transaction left open is still rolled back.
+	TransactionPooling bool
 
 	// Name tells this pool from others in logs and errors.
 	Name string
@@ -113,15 +130,6 @@ func (d Dialect) String() string {
 
 func (d Dialect) valid() bool { return d >= 0 && int(d) < len(dialects) }
 
-func (d Dialect) resolve(drv driver.Driver) *dialect.Dialect {
-	detected := dialect.Detect(drv)
-	// A test may hand its production Config to a mock, which must still see nothing of ours.
-	if d == DialectAuto || detected.Scripted {
-		return detected
-	}
-	return dialects[d]
-}
-
 const (
 	defaultMaxOpen        = 25
 	defaultAcquireTimeout = 30 * time.Second
@@ -157,6 +165,9 @@ func (c *Config) validate() error {
 			reject("Config.InitSQL[%d] is empty", i)
 		}
 	}
+	if c.CheckQuery != "" && strings.TrimSpace(c.CheckQuery) == "" {
+		reject("Config.CheckQuery is blank")
+	}
 	if !c.Session.valid() {
 		reject("Config.Session (%d) is not one of the SessionMode constants", int(c.Session))
 	}
@@ -171,6 +182,7 @@ func (c Config) withDefaults() Config {
 	c.AcquireTimeout = duration(c.AcquireTimeout, defaultAcquireTimeout)
 	c.MaxWaiters = count(c.MaxWaiters, unlimited, 0)
 	c.DialTimeout = duration(c.DialTimeout, defaultDialTimeout)
+	c.QueryTimeout = duration(c.QueryTimeout, never)
 	c.CheckAfter = duration(c.CheckAfter, defaultCheckAfter)
 	c.CheckInterval = duration(c.CheckInterval, defaultCheckInterval)
 	c.CheckTimeout = duration(c.CheckTimeout, defaultCheckTimeout)

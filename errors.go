@@ -21,9 +21,16 @@ var (
 	// ErrTooManyWaiters is returned at once when the queue has reached [Config.MaxWaiters].
 	ErrTooManyWaiters = errors.New("sqlpool: too many callers are waiting for a connection")
 
+	// ErrQueryTimeout is returned for a call that [Config.QueryTimeout] ended. It may or may not have taken effect.
+	// Such an error matches [context.DeadlineExceeded] as well.
+	ErrQueryTimeout = errors.New("sqlpool: the call ran past QueryTimeout")
+
 	// ErrSessionStatement is returned, and nothing is sent, for a statement on the DB that [Config.Session] forbids.
 	ErrSessionStatement = errors.New("sqlpool: the statement would change a session that other callers share")
 )
+
+// errMayHaveRun stands in for a driver.ErrBadConn on which database/sql would send the statement again.
+var errMayHaveRun = errors.New("sqlpool: the connection was lost during the statement, which may or may not have taken effect")
 
 // longestHoldsShown is how many borrowers an explanation lists.
 const longestHoldsShown = 3

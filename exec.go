@@ -3,8 +3,10 @@ package sqlpool
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 
 	"github.com/sqlpool/sqlpool/internal/callsite"
+	"github.com/sqlpool/sqlpool/internal/dialect"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 	"github.com/sqlpool/sqlpool/internal/sqlscan"
 )
@@ -52,43 +54,67 @@ func (h *handle) planUnprepared(ctx context.Context, cl *call, wantsRows bool) e
 	return err
 }
 
-func (h *handle) exec(ctx context.Context, cl *call) (result driver.Result, err error) {
-	if err := h.beforeStatement(ctx, cl); err != nil {
-		return nil, err
+func (h *handle) exec(ctx context.Context, cl *call) (driver.Result, error) {
+	if h.pool.timesQueries() {
+		var cancel context.CancelFunc
+		ctx, cancel = h.pool.withQueryTimeout(ctx)
+		defer cancel()
 	}
-	h.enter()
-	if cl.stmt != nil {
-		result, err = drivercall.StmtExec(ctx, cl.stmt, cl.args)
-	} else {
-		result, err = drivercall.Exec(ctx, h.conn.raw, cl.query, cl.args)
-	}
-	return result, h.leaveStatement(ctx, cl, err)
+	return send(ctx, h, cl, call.exec)
 }
 
-func (h *handle) query(ctx context.Context, cl *call) (result driver.Rows, err error) {
-	if err := h.beforeStatement(ctx, cl); err != nil {
+func (h *handle) query(ctx context.Context, cl *call) (driver.Rows, error) {
+	callerCtx, cancel := ctx, context.CancelFunc(func() {})
+	if h.pool.timesQueries() {
+		ctx, cancel = h.pool.withQueryTimeout(ctx)
+	}
+	result, err := send(ctx, h, cl, call.rows)
+	if err != nil {
+		cancel()
 		return nil, err
 	}
-	h.enter()
-	if cl.stmt != nil {
-		result, err = drivercall.StmtQuery(ctx, cl.stmt, cl.args)
-	} else {
-		result, err = drivercall.Query(ctx, h.conn.raw, cl.query, cl.args)
-	}
-	if err = h.leaveStatement(ctx, cl, err); err != nil {
-		return nil, err
-	}
-	h.rowsCtx = ctx
-	if h.lease == nil {
+	h.rowsCtx = callerCtx
+	if h.lease == nil && !h.pool.timesQueries() {
 		return result, nil
 	}
-	return h.watchRows(result), nil
+	return h.watchRows(ctx, cancel, result), nil
 }
 
-func (h *handle) leaveStatement(ctx context.Context, cl *call, err error) error {
+// send runs cl on the handle's connection, and takes note of what that does to the session and the connection.
+func send[T any](ctx context.Context, h *handle, cl *call, run func(call, context.Context, driver.Conn) (T, error)) (result T, err error) {
+	if err := h.beforeStatement(ctx, cl); err != nil {
+		return result, err
+	}
+	c := h.conn
+	mayLie := !h.pool.driver.HonestBadConn && h.transactions == 0 && c.valid()
+	h.enter()
+	if h.pool.mayAbandon(dialect.BlocksAnywhere) {
+		sent := *cl
+		result, err = orAbandon(ctx, h, dialect.BlocksAnywhere, func() (T, error) { return run(sent, ctx, c.raw) })
+	} else {
+		result, err = run(*cl, ctx, c.raw)
+	}
 	err = h.leave(ctx, err)
 	if cl.effects != nil {
 		h.afterStatement(cl, err)
 	}
-	return err
+	// With an ended context database/sql gives up before it sends anything.
+	if mayLie && errors.Is(err, driver.ErrBadConn) && ctx.Err() == nil {
+		err = errMayHaveRun
+	}
+	return result, err
+}
+
+func (cl call) exec(ctx context.Context, conn driver.Conn) (driver.Result, error) {
+	if cl.stmt != nil {
+		return drivercall.StmtExec(ctx, cl.stmt, cl.args)
+	}
+	return drivercall.Exec(ctx, conn, cl.query, cl.args)
+}
+
+func (cl call) rows(ctx context.Context, conn driver.Conn) (driver.Rows, error) {
+	if cl.stmt != nil {
+		return drivercall.StmtQuery(ctx, cl.stmt, cl.args)
+	}
+	return drivercall.Query(ctx, conn, cl.query, cl.args)
 }

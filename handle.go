@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sqlpool/sqlpool/internal/chain"
+	"github.com/sqlpool/sqlpool/internal/dialect"
 )
 
 // handle is what database/sql takes for a connection. It is bound to a real one for a single use.
@@ -30,6 +31,8 @@ type loan struct {
 	inDriver     bool            // a call has not returned, so it panicked
 	skipped      bool            // the last call returned ErrSkip, so the next is its Prepare
 	sawBadConn   bool            // the driver returned ErrBadConn
+	timedOut     bool            // QueryTimeout ended a call
+	readOnlyTx   bool            // the caller asked for a read-only transaction, which is open
 	txUndecided  bool            // a transaction may have outlived its Rollback
 	implicitTx   bool            // a statement ran with autocommit off, outside a Tx
 	transactions int             // begun and not ended
@@ -92,6 +95,9 @@ func (h *handle) bound(ctx context.Context) (*poolConn, error) {
 	if h.conn == nil || h.lease != nil && h.lease.ending.Load() {
 		return nil, sql.ErrConnDone
 	}
+	if h.conn.stuck != nil {
+		return nil, driver.ErrBadConn
+	}
 	return h.conn, nil
 }
 
@@ -103,16 +109,20 @@ func (h *handle) unbind(rejected bool) (*poolConn, closeReason) {
 		c.stmts.doom(s.disown())
 	}
 	// The writes of statements sent straight to the DB are not this borrower's to lose.
-	if h.implicitTx && !c.kept.uncommitted {
+	if h.implicitTx && !c.kept.uncommitted && c.stuck == nil {
 		c.session.Began()
 	}
 	reason := stillWanted
 	switch {
+	case h.timedOut && (h.pool.driver.Blocks != dialect.BlocksNever || !c.valid()):
+		reason = closedQueryTimeout
 	// Inside a transaction database/sql overlooks ErrBadConn, and a connection that holds data is worth the risk.
 	case h.sawBadConn && (rejected || h.pool.dialect.Replaceable):
 		reason = c.causeOfDeath()
 	case rejected || h.inDriver:
 		reason = closedDiscarded
+	case c.stuck != nil:
+		reason = c.causeOfDeath()
 	case h.txUndecided && c.interrupted:
 		reason = closedCanceled
 	case h.transactions > 0 || h.txUndecided && c.valid():
@@ -182,8 +192,7 @@ func (h *handle) Ping(ctx context.Context) error {
 	if err != nil || c.pinger == nil {
 		return err
 	}
-	h.enter()
-	return h.leave(ctx, c.pinger.Ping(ctx))
+	return timedErr(ctx, h, dialect.BlocksAnywhere, c.pinger.Ping)
 }
 
 // enter precedes every call into the driver that may reach the server.
@@ -195,15 +204,17 @@ func (h *handle) enter() {
 // leave follows it, and returns the error to report.
 func (h *handle) leave(ctx context.Context, err error) error {
 	h.inDriver = false
-	switch {
-	case err == nil:
+	switch err { //nolint:errorlint // database/sql compares ErrSkip with ==
+	case nil:
 		h.conn.interrupted = false
 		h.conn.noteEnded(ctx) // a cancel can land just as the call succeeds
-	case err == driver.ErrSkip: //nolint:errorlint // database/sql compares it with ==
+	case driver.ErrSkip:
 		h.skipped = true
 	default:
 		h.conn.noteEnded(ctx)
 		h.sawBadConn = h.sawBadConn || errors.Is(err, driver.ErrBadConn)
+		h.noteFault(err)
+		return h.blameTimeout(ctx, err)
 	}
 	return err
 }

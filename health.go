@@ -2,8 +2,11 @@ package sqlpool
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/sqlpool/sqlpool/internal/drivercall"
 )
 
 const (
@@ -19,7 +22,7 @@ func (p *Pool) runHealth() {
 	for {
 		p.followDB()
 		p.mu.Lock()
-		period := min(p.limits.idleTimeout, p.limits.maxLifetime, p.cfg.CheckInterval) / 4
+		period := min(p.limits.idleTimeout, p.limits.maxLifetime, p.pingEvery) / 4
 		p.mu.Unlock()
 		select {
 		case <-p.running.Done():
@@ -56,13 +59,15 @@ func (p *Pool) sweepLocked(now time.Duration) {
 // alone, because a caller who came during the ping would get another.
 func (p *Pool) patrolLocked(now time.Duration) {
 	for _, c := range slices.Backward(slices.Clone(p.freeConn)) {
-		if p.canCheck(c) && !c.kept.some && now-c.provenAt >= p.cfg.CheckInterval {
+		if p.canCheck(c) && !c.kept.some && now-c.provenAt >= c.pingEvery {
 			p.checkLocked(c)
 		}
 	}
 }
 
-func (p *Pool) canCheck(c *poolConn) bool { return c.pinger != nil && !p.dialect.Scripted }
+func (p *Pool) canCheck(c *poolConn) bool {
+	return (c.pinger != nil || p.cfg.CheckQuery != "") && !p.dialect.Scripted
+}
 
 // isStale reports whether a connection has gone unused for too long to be lent without a ping.
 func (p *Pool) isStale(c *poolConn, now time.Duration) bool {
@@ -105,6 +110,8 @@ func (p *Pool) checkLocked(c *poolConn) {
 		return
 	}
 	p.moveLocked(c, stateChecking)
+	// A driver may have dropped that connection for being read-only, which a ping would not show of the others.
+	c.wantsSurvey = c.clearedOf != p.suspicions
 	go p.check(c, p.suspicions)
 }
 
@@ -154,5 +161,28 @@ func (c *poolConn) probe(ctx context.Context) error {
 		}
 	}
 	c.interrupted = false
+	if err := c.ping(ctx); err != nil || !c.wantsSurvey {
+		return err
+	}
+	return c.pool.resurvey(ctx, c)
+}
+
+func (c *poolConn) ping(ctx context.Context) error {
+	if query := c.pool.cfg.CheckQuery; query != "" {
+		return drivercall.Run(ctx, c.raw, query)
+	}
 	return c.pinger.Ping(ctx)
+}
+
+// tryCheckQuery runs CheckQuery on a new connection until it has worked once. A wrong one would otherwise
+// show only as connections that keep being replaced.
+func (p *Pool) tryCheckQuery(ctx context.Context, c *poolConn) error {
+	if p.cfg.CheckQuery == "" || !p.canCheck(c) || p.checkQueryWorks.Load() {
+		return nil
+	}
+	if err := c.ping(ctx); err != nil {
+		return fmt.Errorf("sqlpool: Config.CheckQuery: %w", err)
+	}
+	p.checkQueryWorks.Store(true)
+	return nil
 }

@@ -149,9 +149,10 @@ func (l *lease) closeLeftovers() error {
 	return orphanErr
 }
 
-// orphanClosed lets database/sql forget the lease once the last of its orphaned rows is closed.
-func (l *lease) orphanClosed() {
-	if l.openRows.Len() == 0 {
+// rowsClosed lets database/sql forget the lease once the last of its orphaned rows is closed.
+func (l *lease) rowsClosed(r *rows) {
+	l.openRows.Remove(&r.link)
+	if l.handle.conn == nil && l.openRows.Len() == 0 {
 		go l.sqlConn.Close() //nolint:errcheck // nobody is left to tell; it waits for the lock that our caller holds
 	}
 }

@@ -23,7 +23,7 @@ func (p *Pool) announceLocked() {
 		p.life.changed = nil
 	}
 	// A Conn makes its sql.Conn at first use, which may be after Close.
-	if p.life.closing && !p.life.leaseDBClosed && p.busy.Len() == 0 {
+	if p.life.closed && !p.life.leaseDBClosed && p.busy.Len()+len(p.opener.dials) == 0 && p.killing.Err() != nil {
 		p.life.leaseDBClosed = true
 		go p.leaseDB.Close() //nolint:errcheck // it has no idle connections and its connector is no Closer
 	}
@@ -107,9 +107,11 @@ func (p *Pool) claimClose() bool {
 }
 
 func (p *Pool) finishClose() error {
+	p.stopKilling()
 	p.mu.Lock()
 	errs := p.life.closeErrs
 	p.life.closeErrs = nil
+	p.announceLocked()
 	p.mu.Unlock()
 
 	if p.db != nil {

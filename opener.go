@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/sqlpool/sqlpool/internal/dialect"
 )
 
 const (
@@ -16,24 +18,24 @@ const (
 
 	minDialPause = 10 * time.Millisecond
 	maxDialPause = 500 * time.Millisecond
+
+	// A dial that began while the network was silent can hang until DialTimeout, long after the network is back.
+	// One that takes this long, and three times the usual, has stalled: the opener stops counting on it.
+	minStalledAfter = time.Second
+	stalledPoll     = 250 * time.Millisecond
 )
 
 // opener decides when to dial. All but wake and mean is guarded by the pool's mutex.
 type opener struct {
-	wake   chan struct{}
-	mean   atomic.Int64 // duration of a successful dial
-	dials  []*dial      // in flight, the oldest first
-	window int          // how many may be in flight while none has failed
+	wake    chan struct{}
+	mean    atomic.Int64 // duration of a successful dial
+	dials   []*dial      // in flight, the oldest first
+	stalled int          // how many of them have stalled
+	window  int          // how many may be in flight while none has failed
 
 	lastErr error // of the latest dial to end; nil if it succeeded
 	pause   time.Duration
 	retryAt time.Duration
-}
-
-// dial is one attempt to open a connection. It takes a slot from its start.
-type dial struct {
-	startedAt    time.Duration
-	holdsAtStart uint64
 }
 
 func (o *opener) meanDial() time.Duration { return time.Duration(o.mean.Load()) }
@@ -69,8 +71,12 @@ func (p *Pool) dialsWantedLocked() int {
 	if room <= 0 || p.life.closing {
 		return 0
 	}
+	return min(room, p.dialsNeededLocked())
+}
+
+func (p *Pool) dialsNeededLocked() int {
 	unserved := max(p.waiters.len()-p.numExpected, 0)
-	return min(room, unserved+p.idleLackingLocked()-len(p.opener.dials))
+	return unserved + p.idleLackingLocked() - (len(p.opener.dials) - p.opener.stalled)
 }
 
 // idleLackingLocked returns how many connections MinIdle calls for. It asks for none that MaxIdle would close
@@ -85,21 +91,58 @@ func (p *Pool) idleLackingLocked() int {
 // startDialsLocked starts the dials that are wanted and allowed. It returns when to look again unprompted, or 0.
 func (p *Pool) startDialsLocked(now time.Duration) time.Duration {
 	o := &p.opener
+	p.countStalledLocked(now)
 	wanted, window := p.dialsWantedLocked(), o.window
-	if wanted > 0 && o.lastErr != nil {
-		if now < o.retryAt {
-			return o.retryAt - now
-		}
+	if wanted > 0 && o.lastErr != nil && now < o.retryAt {
+		return o.retryAt - now
+	}
+	if o.lastErr != nil || o.stalled > 0 {
 		window = 1
 	}
-	for range min(wanted, window-len(o.dials)) {
-		values := p.dialValuesLocked()
-		d := &dial{startedAt: now, holdsAtStart: p.holds.count}
-		o.dials = append(o.dials, d)
-		p.counters.Dials++
-		go p.runDial(values, d)
+	for range min(wanted, window-(len(o.dials)-o.stalled)) {
+		p.startDialLocked(p.dialValuesLocked(), nil, now)
+	}
+	// With every slot taken, one goes to a new attempt. The oldest goes on, in case dials are merely slow.
+	if wanted <= 0 && o.stalled > 1 && o.stalled == len(o.dials) && p.dialsNeededLocked() > 0 {
+		o.dials[o.stalled-1].withdraw()
+	}
+	if len(o.dials) > 0 {
+		return stalledPoll
 	}
 	return 0
+}
+
+func stalledAfter(usual time.Duration) time.Duration { return max(minStalledAfter, 3*usual) }
+
+func (p *Pool) countStalledLocked(now time.Duration) {
+	o := &p.opener
+	o.stalled = 0
+	// Where data may live in the connection, a second one is no substitute for the first.
+	for p.dialect.Replaceable && o.stalled < len(o.dials) && now-o.dials[o.stalled].startedAt >= stalledAfter(o.meanDial()) {
+		o.stalled++
+	}
+}
+
+func (d *dial) withdraw() {
+	d.withdrawn = true
+	go d.cancel() // cancelling runs the code of contexts that the driver derived
+}
+
+// startDialLocked takes a slot for a dial that has the values of a context, and not its end.
+func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, now time.Duration) {
+	p.counters.Dials++
+	ctx, cancel := context.WithCancel(context.WithoutCancel(values))
+	d := &dial{serial: p.counters.Dials, startedAt: now, holdsAtStart: p.holds.count, victim: victim, cancel: cancel}
+	p.opener.dials = append(p.opener.dials, d)
+	wake(p.opener.wake) // to watch it
+	go func() {
+		defer cancel()
+		result, err := p.runDial(ctx, d)
+		if err != nil && p.running.Err() == nil && ctx.Err() == nil {
+			p.log.warn("cannot open a connection", errorAttr(err))
+		}
+		p.endDial(d, result, err)
+	}()
 }
 
 // dialValuesLocked returns the context of the oldest waiter that has no dial of its own yet. Connectors read
@@ -115,29 +158,33 @@ func (p *Pool) dialValuesLocked() context.Context {
 	return context.Background()
 }
 
-func (p *Pool) runDial(values context.Context, d *dial) {
-	c, err := p.openWithin(context.WithoutCancel(values), p.cfg.DialTimeout)
-	if err != nil && p.running.Err() == nil {
-		p.log.warn("cannot open a connection", errorAttr(err))
-	}
-
+func (p *Pool) endDial(d *dial, result dialResult, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.now()
 	p.opener.dials = slices.DeleteFunc(p.opener.dials, func(other *dial) bool { return other == d })
-	if err != nil {
+	p.countStalledLocked(now)
+	p.countKillLocked(result.kill)
+	switch {
+	case err == nil:
+		p.dialSucceededLocked(d, result, now)
+	case !d.withdrawn && !p.life.closing:
 		p.dialFailedLocked(err, now)
-	} else {
-		p.dialSucceededLocked(c, d, now)
 	}
 	p.announceLocked()
 	p.wakeOpenerLocked()
 }
 
-func (p *Pool) dialSucceededLocked(c *poolConn, d *dial, now time.Duration) {
-	o := &p.opener
+func (p *Pool) dialSucceededLocked(d *dial, result dialResult, now time.Duration) {
+	o, c := &p.opener, result.conn
 	o.lastErr, o.pause = nil, 0
-	o.mean.Store(int64(runningMean(o.meanDial(), now-d.startedAt)))
+	o.mean.Store(int64(runningMean(o.meanDial(), result.took)))
+	for _, overtaken := range o.dials[:o.stalled] {
+		if overtaken.victim == nil && now-overtaken.startedAt > stalledAfter(now-d.startedAt) {
+			overtaken.withdraw()
+		}
+	}
+	p.noteGreetingLocked(c)
 
 	c.usedAt, c.provenAt, c.clearedOf = now, now, p.suspicions
 	if n := len(p.freeConn); n > 0 && p.freeConn[n-1].kept.some {
@@ -156,16 +203,13 @@ func (p *Pool) dialSucceededLocked(c *poolConn, d *dial, now time.Duration) {
 }
 
 func (p *Pool) dialFailedLocked(err error, now time.Duration) {
-	if p.life.closing {
-		return
-	}
 	o := &p.opener
 	p.counters.DialFailures++
 	o.lastErr, o.window = err, baseDialWindow
 	o.pause = min(max(2*o.pause, minDialPause), maxDialPause)
 	o.retryAt = now + o.pause/2 + rand.N(o.pause/2)
 	// With nothing open and no other dial to hope for, waiting would only hide the reason.
-	if p.liveLocked() == 0 && len(o.dials) == 0 {
+	if p.liveLocked() == 0 && len(o.dials) == o.stalled {
 		p.failWaitersLocked(err, now)
 	}
 }

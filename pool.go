@@ -16,19 +16,23 @@ import (
 // It is safe for concurrent use.
 type Pool struct {
 	// These do not change once the pool has started.
-	cfg        Config // with defaults filled in
-	dialect    *dialect.Dialect
-	connector  driver.Connector // nil with Wrap
-	wrapped    *wrappedDB       // nil without Wrap
-	db         *sql.DB          // nil with Register, whose DB belongs to database/sql
-	leaseDB    *sql.DB          // makes the sql.Conn inside each Conn
-	log        warner
-	startedAt  time.Time
-	running    context.Context // ends when the pool closes
-	stop       context.CancelFunc
-	healthWake chan struct{}
+	cfg         Config // with defaults filled in
+	dialect     *dialect.Dialect
+	driver      dialect.Driver
+	connector   driver.Connector // nil with Wrap
+	wrapped     *wrappedDB       // nil without Wrap
+	db          *sql.DB          // nil with Register, whose DB belongs to database/sql
+	leaseDB     *sql.DB          // makes the sql.Conn inside each Conn
+	log         warner
+	startedAt   time.Time
+	running     context.Context // ends when the pool begins to close
+	stop        context.CancelFunc
+	killing     context.Context // ends when it has closed: a statement abandoned at shutdown is killed like any other
+	stopKilling context.CancelFunc
+	healthWake  chan struct{}
 
-	dbLimit atomic.Int64 // the limit last seen on db; see followDB
+	dbLimit         atomic.Int64 // the limit last seen on db; see followDB
+	checkQueryWorks atomic.Bool
 
 	// mu guards the rest. database/sql may hold its own locks when it calls us, so they come first:
 	// under mu, nothing calls database/sql, a driver or the user's code.
@@ -40,10 +44,12 @@ type Pool struct {
 	numExpected int                   // those of numChecking that should be back soon
 	numOpen     int                   // slots taken: idle, busy, checking, and dead but not yet closed
 	suspicions  uint64                // how often all connections have come under suspicion
+	pingEvery   time.Duration         // the least of any connection's
 	waiters     waitQueue
 	holds       holdTimes
 	opener      opener
 	resetter    resetter
+	failover    failover
 	statements  statementRegistry
 	life        lifecycle
 	counters    Stats
@@ -54,10 +60,15 @@ func newPool(drv driver.Driver, cfg Config) (*Pool, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	d := cfg.Dialect.resolve(drv)
+	traits := dialect.Identify(drv, dialects[cfg.Dialect])
+	d := traits.Dialect
+	if cfg.TransactionPooling {
+		d = d.BehindTransactionPooler()
+	}
 	p := &Pool{
 		cfg:        cfg.withDefaults(),
 		dialect:    d,
+		driver:     traits,
 		log:        warner{logger: cfg.Logger, name: cfg.Name},
 		startedAt:  time.Now(),
 		healthWake: make(chan struct{}, 1),
@@ -66,6 +77,8 @@ func newPool(drv driver.Driver, cfg Config) (*Pool, error) {
 		resetter:   resetter{wake: make(chan struct{}, 1)},
 	}
 	p.running, p.stop = context.WithCancel(context.Background())
+	p.killing, p.stopKilling = context.WithCancel(context.Background())
+	p.pingEvery = p.cfg.CheckInterval
 	return p, nil
 }
 
@@ -225,7 +238,7 @@ func (p *Pool) discard(c *poolConn, reason closeReason) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.endLoanLocked(c, now)
-	p.retireLocked(c, reason)
+	p.retireAfterLocked(c, reason, c.stuck)
 }
 
 func (p *Pool) endLoanLocked(c *poolConn, now time.Duration) {
@@ -256,6 +269,8 @@ func (p *Pool) unwantedLocked(c *poolConn, now time.Duration) closeReason {
 	switch {
 	case p.life.closing:
 		return closedWithPool
+	case p.outdatedLocked(c) != stillWanted:
+		return p.outdatedLocked(c)
 	case c.guardsState():
 	case p.expiredLocked(c, now):
 		return closedMaxLifetime

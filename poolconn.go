@@ -43,7 +43,10 @@ type poolConn struct {
 	pinger            driver.Pinger
 	canExec, canQuery bool
 	openedAt          time.Duration
-	lifeShare         float64 // of MaxLifetime
+	lifeShare         float64        // of MaxLifetime
+	serial            int64          // of its dial
+	server            dialect.Server // as it was at the dial
+	pingEvery         time.Duration
 
 	// The pool's mutex guards these.
 	state               connState
@@ -54,12 +57,15 @@ type poolConn struct {
 	provenAt            time.Duration // when it was last used or pinged
 	clearedOf           uint64        // the pool's suspicions when it last proved itself
 	expected            bool          // counted in numExpected
+	isProbe             bool          // to be replaced, to see whether the address now leads to a writable server
 	hasClosedStatements bool          // some of stmts were closed by their owners
 	neverIdle           bool          // has gone from its dial straight to a borrower, who may read and clear this
 
 	// These belong to whoever holds the connection: its borrower, or the pool's own check, reset or close.
 	driverResetAt time.Duration
 	interrupted   bool // a context ended in a way that may have cost the connection
+	wantsSurvey   bool
+	stuck         *task // an abandoned call, which may still be in the driver; nothing else may touch raw
 	session       dialect.Session
 	kept          keptState
 	stmts         connStatements
@@ -72,6 +78,7 @@ func (p *Pool) newPoolConn(raw driver.Conn, onLoan *sql.Conn) *poolConn {
 		openedAt:      p.now(),
 		lifeShare:     1 - lifetimeSpread*rand.Float64(),
 		session:       p.dialect.NewSession(raw),
+		pingEvery:     p.cfg.CheckInterval,
 		neverIdle:     true,
 		driverResetAt: -never,
 	}
@@ -187,11 +194,13 @@ func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
 	return false
 }
 
-func (c *poolConn) valid() bool { return c.validator == nil || c.validator.IsValid() }
+func (c *poolConn) valid() bool {
+	return c.stuck == nil && (c.validator == nil || c.validator.IsValid())
+}
 
 // noteEnded remembers if ctx, under which the connection was used, has ended and may have taken the connection along.
 func (c *poolConn) noteEnded(ctx context.Context) {
-	if ctx.Err() != nil && (c.validator == nil || !c.validator.IsValid()) {
+	if ctx.Err() != nil && (c.validator == nil || !c.valid()) {
 		c.interrupted = true
 	}
 }
@@ -204,4 +213,4 @@ func (c *poolConn) causeOfDeath() closeReason {
 }
 
 // dirty reports whether the last borrower left work for the resetter.
-func (c *poolConn) dirty() bool { return len(c.stmts.doomed) > 0 || c.session.Dirty() }
+func (c *poolConn) dirty() bool { return len(c.stmts.doomed) > 0 || c.wantsSurvey || c.session.Dirty() }

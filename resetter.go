@@ -83,6 +83,11 @@ func (p *Pool) clean(ctx context.Context, job resetJob) error {
 	if err := job.conn.restoreSession(ctx); err != nil {
 		return err
 	}
+	if job.conn.wantsSurvey {
+		if err := p.resurvey(ctx, job.conn); err != nil {
+			return err
+		}
+	}
 	p.dropClosedStatements(job.conn)
 	return job.conn.closeDoomed()
 }

@@ -1,9 +1,9 @@
 package sqlpool
 
-import "time"
-
-// unwindGrace is how long a driver call gets to return after its context has ended.
-const unwindGrace = 100 * time.Millisecond
+import (
+	"context"
+	"time"
+)
 
 // retireLocked is the one way out of the pool. The connection keeps its slot until it is closed, off this goroutine.
 func (p *Pool) retireLocked(c *poolConn, reason closeReason) { p.retireAfterLocked(c, reason, nil) }
@@ -16,30 +16,46 @@ func (p *Pool) retireAfterLocked(c *poolConn, reason closeReason, user *task) {
 	if (reason == closedBroken || reason == closedCheckFailed) && c.clearedOf == p.suspicions {
 		p.suspectAllLocked()
 	}
-	go p.destroy(c, reason, user)
+	go p.destroy(c, reason, user, c.isProbe)
 	p.wakeOpenerLocked()
 }
 
-// destroy closes a dead connection and frees its slot. A driver that hangs loses the slot all the same.
-func (p *Pool) destroy(c *poolConn, reason closeReason, user *task) {
+// destroy closes a dead connection and frees its slot, or hands the slot to a replacement.
+// A driver that hangs loses the slot all the same.
+func (p *Pool) destroy(c *poolConn, reason closeReason, user *task, replace bool) {
 	closing := startTask(func() error {
 		if user != nil {
 			<-user.done
 		}
+		if c.stuck != nil {
+			<-c.stuck.done
+		}
 		return p.closePhysical(c, reason)
 	})
 	var err error
-	if (user == nil || user.endsWithin(unwindGrace)) && closing.endsWithin(p.closeTimeout()) {
+	overran := user != nil && !user.endsWithin(unwindGrace)
+	if !overran && closing.endsWithin(p.closeTimeout()) {
 		err = closing.err
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	now := p.now()
 	p.numOpen--
 	if err != nil && reason == closedWithPool {
 		p.life.closeErrs = append(p.life.closeErrs, err)
 	}
-	p.supplyLocked(p.now())
+	switch {
+	case !p.mayStillRun(c, reason, overran):
+		if replace && !p.life.closing {
+			p.startDialLocked(context.Background(), nil, now)
+		}
+	case p.killing.Err() != nil:
+		p.counters.KillsSkipped++
+	default:
+		p.startDialLocked(p.dialValuesLocked(), &c.server, now)
+	}
+	p.supplyLocked(now)
 	p.announceLocked()
 }
 

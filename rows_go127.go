@@ -2,10 +2,7 @@
 
 package sqlpool
 
-import (
-	"database/sql"
-	"database/sql/driver"
-)
+import "database/sql/driver"
 
 // withColumnScanner adds the methods of [driver.RowsColumnScanner] only if the driver's rows have them,
 // because database/sql no longer calls Next once it sees them.
@@ -21,16 +18,13 @@ type scanningRows struct {
 	scanner driver.RowsColumnScanner
 }
 
-func (r *scanningRows) NextRow() error {
-	if r.inner == nil {
-		return sql.ErrConnDone
-	}
-	return r.scanner.NextRow()
-}
+func (r *scanningRows) NextRow() error { return r.advance(nextRow) }
+
+func nextRow(inner driver.Rows) error { return inner.(driver.RowsColumnScanner).NextRow() }
 
 func (r *scanningRows) ScanColumn(ctx driver.ScanContext, index int, dest any) error {
-	if r.inner == nil {
-		return sql.ErrConnDone
+	if r.reach() == nil {
+		return r.lost
 	}
 	return r.scanner.ScanColumn(ctx, index, dest)
 }

@@ -94,8 +94,14 @@ func (h *handle) beforeStatement(ctx context.Context, cl *call) error {
 		}
 		cl.keep = true
 	}
-	h.enter()
-	return h.leave(ctx, c.session.Before(ctx, cl.effects, cl.args, cl.keep))
+	if h.pool.cfg.TransactionPooling && cl.effects.Leaves&^sqlscan.Open != 0 {
+		h.pool.log.warnOnce("with TransactionPooling a change to the session is not undone, and reaches "+
+			"the proxy's other clients; make it local to a transaction", slog.String("kind", cl.effects.Kind()))
+	}
+	effects, args, keep := cl.effects, cl.args, cl.keep
+	return timedErr(ctx, h, dialect.BlocksAnywhere, func(ctx context.Context) error {
+		return c.session.Before(ctx, effects, args, keep)
+	})
 }
 
 // afterStatement tells the session how a statement with effects ended.

@@ -90,8 +90,8 @@ func (h *handle) sharedOnConn(ctx context.Context, s *sharedStatement) (driver.S
 		// Before the Prepare if it can be, because a driver may answer that from the statement it still has.
 		if kept.lastLoan == c.loans {
 			c.stmts.doom(kept.stmt)
-		} else {
-			_ = kept.stmt.Close() // if the connection is dead, the Prepare says so
+		} else if err := h.closeNow(kept.stmt); c.stuck != nil {
+			return nil, err // after any other failure, the Prepare says whether the connection is dead
 		}
 	}
 

@@ -22,20 +22,25 @@ type Stats struct {
 
 	Resets int64 // connections cleaned of what a borrower left, and kept
 
+	Kills        int64 // abandoned statements whose sessions were ended with KILL
+	KillsSkipped int64 // those left alone, for want of proof that the session was ours or of a way to reach it
+
 	Closed ClosedStats
 }
 
 // ClosedStats counts the connections that left the pool, by reason.
 type ClosedStats struct {
-	Surplus     int64 // above MaxIdle or a lowered limit, or wanted back by a wrapped DB
-	IdleTimeout int64 // unused for IdleTimeout
-	MaxLifetime int64 // older than MaxLifetime
-	Broken      int64 // reported dead by the driver, with no known cause
-	CheckFailed int64 // failed a ping, or came under suspicion and could not be pinged
-	Canceled    int64 // lost when a caller's context ended during a statement
-	Discarded   int64 // by Conn.Discard, or by a panic or driver.ErrBadConn in Raw
-	ResetFailed int64 // could not be cleaned of what a borrower left
-	PoolClosed  int64 // by Close or Shutdown
+	Surplus      int64 // above MaxIdle or a lowered limit, or wanted back by a wrapped DB
+	IdleTimeout  int64 // unused for IdleTimeout
+	MaxLifetime  int64 // older than MaxLifetime
+	Broken       int64 // reported dead by the driver, with no known cause
+	CheckFailed  int64 // failed a ping, or came under suspicion and could not be pinged
+	Canceled     int64 // lost when a caller's context ended during a statement
+	QueryTimeout int64 // ran past QueryTimeout
+	Failover     int64 // led to a server that refused writes
+	Discarded    int64 // by Conn.Discard, or by a panic or driver.ErrBadConn in Raw
+	ResetFailed  int64 // could not be cleaned of what a borrower left
+	PoolClosed   int64 // by Close or Shutdown
 }
 
 // closeReason says why a connection leaves the pool.
@@ -49,6 +54,8 @@ const (
 	closedBroken
 	closedCheckFailed
 	closedCanceled
+	closedQueryTimeout
+	closedFailover
 	closedDiscarded
 	closedResetFailed
 	closedWithPool
@@ -56,15 +63,17 @@ const (
 
 func (s *ClosedStats) count(reason closeReason) {
 	*[...]*int64{
-		closedSurplus:     &s.Surplus,
-		closedIdleTimeout: &s.IdleTimeout,
-		closedMaxLifetime: &s.MaxLifetime,
-		closedBroken:      &s.Broken,
-		closedCheckFailed: &s.CheckFailed,
-		closedCanceled:    &s.Canceled,
-		closedDiscarded:   &s.Discarded,
-		closedResetFailed: &s.ResetFailed,
-		closedWithPool:    &s.PoolClosed,
+		closedSurplus:      &s.Surplus,
+		closedIdleTimeout:  &s.IdleTimeout,
+		closedMaxLifetime:  &s.MaxLifetime,
+		closedBroken:       &s.Broken,
+		closedCheckFailed:  &s.CheckFailed,
+		closedCanceled:     &s.Canceled,
+		closedQueryTimeout: &s.QueryTimeout,
+		closedFailover:     &s.Failover,
+		closedDiscarded:    &s.Discarded,
+		closedResetFailed:  &s.ResetFailed,
+		closedWithPool:     &s.PoolClosed,
 	}[reason]++
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sqlpool/sqlpool/internal/callsite"
 	"github.com/sqlpool/sqlpool/internal/chain"
+	"github.com/sqlpool/sqlpool/internal/dialect"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 	"github.com/sqlpool/sqlpool/internal/sqlscan"
 )
@@ -66,9 +67,10 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 
 // prepare prepares query on the handle's connection.
 func (h *handle) prepare(ctx context.Context, query string) (driver.Stmt, error) {
-	h.enter()
-	prepared, err := drivercall.Prepare(ctx, h.conn.raw, query)
-	return prepared, h.leave(ctx, err)
+	raw := h.conn.raw
+	return timed(ctx, h, dialect.BlocksAnywhere, func(ctx context.Context) (driver.Stmt, error) {
+		return drivercall.Prepare(ctx, raw, query)
+	})
 }
 
 // resolve returns the driver's statement on the connection that the handle has now.
@@ -98,13 +100,25 @@ func (s *stmt) Close() error {
 	h := s.handle
 	if s.own != nil {
 		defer h.open.Add(-1)
-		return s.disown().Close()
+		return h.closeNow(s.disown())
 	}
 	// database/sql also closes the statements of a handle that it is dropping, which says nothing about their owners.
 	if s.shared != nil && h.conn == nil && !h.finished {
 		h.pool.closeShared(s.shared)
 	}
 	return nil
+}
+
+// closeNow closes a driver statement of the handle's connection.
+func (h *handle) closeNow(stmt driver.Stmt) error {
+	switch {
+	case h.conn.stuck != nil:
+		h.conn.stmts.doom(stmt)
+		return nil
+	case h.pool.timesQueries():
+		return timedErr(context.Background(), h, dialect.BlocksAnywhere, func(context.Context) error { return stmt.Close() })
+	}
+	return stmt.Close()
 }
 
 // NumInput leaves the counting of arguments, like their conversion, until the driver's statement is known.

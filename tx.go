@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
+	"github.com/sqlpool/sqlpool/internal/dialect"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 )
 
@@ -12,7 +13,8 @@ import (
 type tx struct {
 	handle *handle
 	inner  driver.Tx
-	ctx    context.Context
+	ctx    context.Context // some drivers watch it until the transaction ends
+	cancel context.CancelFunc
 }
 
 func (h *handle) Begin() (driver.Tx, error) {
@@ -24,9 +26,16 @@ func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx,
 	if err != nil {
 		return nil, err
 	}
-	h.enter()
-	inner, err := drivercall.Begin(ctx, c.raw, opts)
-	if err = h.leave(ctx, err); err != nil {
+	t := &tx{handle: h, ctx: ctx, cancel: func() {}}
+	if h.pool.timesQueries() {
+		t.ctx, t.cancel = context.WithCancel(ctx)
+	}
+	t.inner, err = timed(ctx, h, dialect.BlocksAnywhere, func(callCtx context.Context) (driver.Tx, error) {
+		defer t.cancelWith(callCtx)()
+		return drivercall.Begin(t.ctx, c.raw, opts)
+	})
+	if err != nil {
+		t.cancel()
 		c.session.Ended(err)
 		return nil, err
 	}
@@ -34,13 +43,26 @@ func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx,
 	h.implicitTx, c.kept.uncommitted = false, false // where autocommit can be off, a new transaction commits the old
 	h.transactions++
 	h.open.Add(1)
-	return &tx{handle: h, inner: inner, ctx: ctx}, nil
+	h.readOnlyTx = opts.ReadOnly
+	return t, nil
 }
 
-func (t *tx) Commit() error { return t.end(t.inner.Commit) }
+// cancelWith lets QueryTimeout reach the driver through the transaction's context, for the length of one call.
+func (t *tx) cancelWith(callCtx context.Context) (stop func() bool) {
+	if !t.handle.pool.timesQueries() {
+		return func() bool { return true }
+	}
+	return context.AfterFunc(callCtx, t.cancel)
+}
+
+func (t *tx) Commit() error {
+	defer t.cancel()
+	return t.end(driver.Tx.Commit)
+}
 
 func (t *tx) Rollback() error {
-	err := t.end(t.inner.Rollback)
+	defer t.cancel()
+	err := t.end(driver.Tx.Rollback)
 	// database/sql drops a connection whose cancelled transaction it cannot vouch for; through a handle it never would.
 	if h := t.handle; err != nil && h.conn != nil && (h.pool.dialect.Replaceable || t.ctx.Err() != nil && h.conn.validator == nil) {
 		h.txUndecided = true
@@ -48,15 +70,24 @@ func (t *tx) Rollback() error {
 	return err
 }
 
-func (t *tx) end(finish func() error) error {
+func (t *tx) end(finish func(driver.Tx) error) error {
 	h := t.handle
 	defer h.open.Add(-1)
-	if h.conn == nil {
+	c := h.conn
+	switch {
+	case c == nil:
 		return sql.ErrConnDone
+	case c.stuck != nil:
+		return driver.ErrBadConn
 	}
-	h.enter()
-	err := h.leave(t.ctx, finish())
+	// Not the caller's context: a Commit that has begun is seen through, as with database/sql.
+	err := timedErr(context.Background(), h, dialect.BlocksAtEnds, func(callCtx context.Context) error {
+		defer t.cancelWith(callCtx)()
+		return finish(t.inner)
+	})
+	c.noteEnded(t.ctx)
+	c.session.Ended(err)
 	h.transactions--
-	h.conn.session.Ended(err)
+	h.readOnlyTx = false
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -28,7 +29,7 @@ func Wrap(db *sql.DB, cfg Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.wrapped = &wrappedDB{pool: p, db: db, waitsWhenLastFree: stats.WaitCount}
+	p.wrapped = &wrappedDB{pool: p, db: db, purging: make(chan struct{}, 1), waitsWhenLastFree: stats.WaitCount}
 	p.startWithDB(db.Driver())
 	p.wrapped.look()
 	go p.wrapped.watch()
@@ -46,6 +47,9 @@ type wrappedDB struct {
 	pool *Pool
 	db   *sql.DB
 
+	purge   atomic.Bool   // the DB's idle connections are as outdated as the pool's were
+	purging chan struct{} // holds a token while they are being closed
+
 	// The pool's mutex guards these.
 	waitsWhenLastFree int64 // the DB's WaitCount when it last had a connection to spare
 	inDemand          bool  // it has none now, and someone has begun to wait since then
@@ -57,6 +61,11 @@ type wrappedDB struct {
 // The sql.Conn keeps the connection ours, so Raw need not stay open. It must not: it holds a lock that the DB's own
 // users need for Result.RowsAffected and Stmt.Close.
 func (w *wrappedDB) take(ctx context.Context) (driver.Conn, *sql.Conn, error) {
+	w.purging <- struct{}{}
+	if w.purge.Swap(false) {
+		w.destroyIdle(ctx)
+	}
+	<-w.purging
 	for {
 		mayBeStale := w.db.Stats().Idle > 0
 		onLoan, err := w.db.Conn(ctx)
@@ -82,6 +91,13 @@ func (w *wrappedDB) answers(ctx context.Context, onLoan *sql.Conn) bool {
 	ctx, cancel := withTimeout(context.WithoutCancel(ctx), w.pool.cfg.CheckTimeout)
 	defer cancel()
 	return onLoan.PingContext(ctx) == nil
+}
+
+// purgeSoon has the wrapped DB, if there is one, lose its idle connections before the pool takes another.
+func (w *wrappedDB) purgeSoon() {
+	if w != nil {
+		w.purge.Store(true)
+	}
 }
 
 // destroyIdle closes the connections that are idle in the DB.

@@ -2,9 +2,9 @@
 package dialect
 
 import (
+	"context"
 	"database/sql/driver"
-	"reflect"
-	"strings"
+	"time"
 
 	"github.com/sqlpool/sqlpool/internal/sqlscan"
 )
@@ -26,45 +26,30 @@ type Dialect struct {
 
 	// NewSession starts following a new connection. It does no I/O.
 	NewSession func(conn driver.Conn) Session
+
+	// Classify says what a statement's error means for the pool.
+	Classify func(err error) Fault
+
+	// Survey asks the server about itself, and with identify also for what Kill needs. It fails only if the
+	// connection does. It is nil where there is nothing to ask.
+	Survey func(ctx context.Context, conn driver.Conn, identify bool) (Server, error)
+
+	// Kill ends the session that target was surveyed on, from conn, whose survey is here. It reports whether there was
+	// anything to end, and waits for that to go for as long as patience. It is nil where the driver sees to this.
+	Kill func(ctx context.Context, conn driver.Conn, here, target *Server, patience time.Duration) (bool, error)
 }
 
 // The dialects.
 var (
-	MySQL    = &Dialect{Name: "MySQL", Replaceable: true, Inspect: sqlscan.MySQL, NewSession: newMySQLSession}
-	Postgres = &Dialect{Name: "PostgreSQL", Replaceable: true, Inspect: sqlscan.Postgres, NewSession: newPostgresSession}
-	SQLite   = &Dialect{Name: "SQLite", Inspect: sqlscan.SQLite, NewSession: newSQLiteSession}
-	Generic  = &Dialect{Name: "generic", Inspect: sqlscan.Generic, NewSession: newGenericSession}
-	Mock     = &Dialect{Name: "sqlmock", Scripted: true, Inspect: inspectNothing, NewSession: newMockSession}
+	MySQL = &Dialect{
+		Name: "MySQL", Replaceable: true, Inspect: sqlscan.MySQL, NewSession: newMySQLSession,
+		Classify: classifyMySQL, Survey: surveyMySQL, Kill: killMySQL,
+	}
+	Postgres = &Dialect{
+		Name: "PostgreSQL", Replaceable: true, Inspect: sqlscan.Postgres, NewSession: newPostgresSession,
+		Classify: classifyPostgres, Survey: surveyPostgres,
+	}
+	SQLite  = &Dialect{Name: "SQLite", Inspect: sqlscan.SQLite, NewSession: newSQLiteSession, Classify: noFault}
+	Generic = &Dialect{Name: "generic", Inspect: sqlscan.Generic, NewSession: newGenericSession, Classify: noFault}
+	Mock    = &Dialect{Name: "sqlmock", Scripted: true, Inspect: inspectNothing, NewSession: newMockSession, Classify: noFault}
 )
-
-// driverPackages maps the start of a driver's import path to its dialect.
-var driverPackages = map[string]*Dialect{
-	"github.com/go-sql-driver/mysql": MySQL,
-	"github.com/jackc/pgx":           Postgres,
-	"github.com/lib/pq":              Postgres,
-	"modernc.org/sqlite":             SQLite,
-	"github.com/mattn/go-sqlite3":    SQLite,
-	"github.com/DATA-DOG/go-sqlmock": Mock,
-}
-
-// Detect returns the dialect of d, or [Generic].
-func Detect(d driver.Driver) *Dialect {
-	for root, dialect := range driverPackages {
-		if declaredUnder(d, root) {
-			return dialect
-		}
-	}
-	return Generic
-}
-
-// declaredUnder reports whether the type of d comes from the package at root or from one below it.
-func declaredUnder(d driver.Driver, root string) bool {
-	t := reflect.TypeOf(d)
-	if t == nil {
-		return false
-	}
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return strings.HasPrefix(t.PkgPath()+"/", root+"/")
-}

@@ -1,0 +1,66 @@
+package dialect
+
+import (
+	"database/sql/driver"
+	"reflect"
+	"strings"
+)
+
+// Driver is what the pool knows about a driver.
+type Driver struct {
+	Dialect *Dialect
+	Blocks  Blocking
+
+	// HonestBadConn means that it returns driver.ErrBadConn only for a statement that cannot have run, as it should.
+	HonestBadConn bool
+}
+
+// Blocking says which of a driver's calls can outlast their context when the network goes silent.
+type Blocking uint8
+
+// The kinds of blocking.
+const (
+	BlocksAnywhere Blocking = iota
+	BlocksAtEnds            // in the calls that take no context: Commit, Rollback and Rows.Close
+	BlocksNever             // there is no network
+)
+
+// drivers maps the start of an import path to what is known of the driver there.
+var drivers = map[string]Driver{
+	"github.com/go-sql-driver/mysql": {MySQL, BlocksAtEnds, true},
+	"github.com/jackc/pgx":           {Postgres, BlocksAtEnds, true},
+	"github.com/lib/pq":              {Postgres, BlocksAnywhere, false},
+	"modernc.org/sqlite":             {SQLite, BlocksNever, true},
+	"github.com/mattn/go-sqlite3":    {SQLite, BlocksNever, true},
+	"github.com/DATA-DOG/go-sqlmock": {Mock, BlocksNever, true},
+}
+
+// Identify recognises d by its type. named is the dialect that the user asked for, or nil.
+func Identify(d driver.Driver, named *Dialect) Driver {
+	known := Driver{Dialect: Generic, HonestBadConn: named != Postgres} // lib/pq may be behind a wrapper
+	for root, traits := range drivers {
+		if declaredUnder(d, root) {
+			known = traits
+		}
+	}
+	// A test may hand its production Config to a mock, which must still see nothing of ours.
+	if named != nil && !known.Dialect.Scripted {
+		known.Dialect = named
+	}
+	if known.Dialect == SQLite {
+		known.Blocks = BlocksNever
+	}
+	return known
+}
+
+// declaredUnder reports whether the type of d comes from the package at root or from one below it.
+func declaredUnder(d driver.Driver, root string) bool {
+	t := reflect.TypeOf(d)
+	if t == nil {
+		return false
+	}
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return strings.HasPrefix(t.PkgPath()+"/", root+"/")
+}

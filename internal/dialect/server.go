@@ -1,0 +1,53 @@
+package dialect
+
+import (
+	"database/sql/driver"
+	"strconv"
+	"time"
+)
+
+// Server is what a connection has learned about the server at its other end. The zero value knows nothing.
+type Server struct {
+	Known    bool // the server answered; without this, no other field means anything
+	ReadOnly bool // it refuses writes
+	MariaDB  bool
+
+	IdleLimit      time.Duration // after which it closes an unused session; 0 if it never does
+	MaxConnections int           // for this account
+	MaxStatements  int           // prepared by all clients together
+
+	session *mysqlThread // nil unless it can be told from every other session of any server
+}
+
+// Fault is what an error says about the server, beyond the statement that met it.
+type Fault uint8
+
+// The faults.
+const (
+	NoFault Fault = iota
+
+	// ServerReadOnly is a write refused because the server is read-only.
+	ServerReadOnly
+
+	// TransactionReadOnly is a write refused in a read-only transaction, which is the caller's choice or the server's.
+	TransactionReadOnly
+
+	// TooManyStatements is a Prepare refused because the server holds all the statements that it allows.
+	TooManyStatements
+)
+
+func noFault(error) Fault { return NoFault }
+
+// number returns a value that the driver read as an integer, or 0.
+func number(value driver.Value) int {
+	n, _ := strconv.ParseInt(cell(value), 10, 32) // clamps
+	return int(n)
+}
+
+// accountLimit returns the lower of the server's limit and the account's, which is not set unless it is positive.
+func accountLimit(server, account int) int {
+	if account > 0 {
+		return min(server, account)
+	}
+	return server
+}

@@ -1,0 +1,45 @@
+package sqlpool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sqlpool/sqlpool/internal/dialect"
+)
+
+// killPatience is the longest that a slot stays unused while a killed session winds down.
+const killPatience = 2 * time.Second
+
+// mayStillRun reports whether the server may go on with a statement after its connection has closed for this reason.
+// Unless that session is killed, MaxOpen no longer bounds the server's load, and an abandoned write commits later.
+func (p *Pool) mayStillRun(c *poolConn, reason closeReason, overran bool) bool {
+	return p.kills() && c.server.Known && (reason == closedCanceled || reason == closedQueryTimeout || reason == closedResetFailed && overran)
+}
+
+func (p *Pool) kills() bool { return p.dialect.Kill != nil && !p.cfg.DisableKill }
+
+// killOutcome is what became of an abandoned session. The zero value means that it had ended by itself.
+type killOutcome struct{ killed, skipped bool }
+
+// killFrom ends the victim's session from its replacement, before that serves anyone.
+func (p *Pool) killFrom(ctx context.Context, c *poolConn, victim *dialect.Server) (killOutcome, error) {
+	killed, err := p.dialect.Kill(ctx, c.raw, &c.server, victim, min(killPatience, p.cfg.DialTimeout/2))
+	outcome := killOutcome{killed: killed, skipped: !killed && err != nil}
+	if outcome.skipped {
+		p.log.warn("an abandoned statement was not killed, and may still be running on the server", errorAttr(err))
+	}
+	if err != nil && !errors.Is(err, dialect.ErrNoProof) && !c.valid() {
+		return outcome, err
+	}
+	return outcome, nil
+}
+
+func (p *Pool) countKillLocked(outcome killOutcome) {
+	switch {
+	case outcome.killed:
+		p.counters.Kills++
+	case outcome.skipped:
+		p.counters.KillsSkipped++
+	}
+}

@@ -1,0 +1,53 @@
+package sqlpool
+
+import (
+	"context"
+
+	"github.com/sqlpool/sqlpool/internal/dialect"
+)
+
+// greet asks a new connection's server about itself.
+func (p *Pool) greet(ctx context.Context, c *poolConn) (err error) {
+	if p.dialect.Survey != nil {
+		c.server, err = p.dialect.Survey(ctx, c.raw, p.kills())
+	}
+	if c.server.IdleLimit > 0 && p.cfg.CheckInterval < never {
+		c.pingEvery = min(c.pingEvery, c.server.IdleLimit/2)
+	}
+	return err
+}
+
+// noteGreetingLocked applies what a new connection has learned.
+func (p *Pool) noteGreetingLocked(c *poolConn) {
+	if c.pingEvery < p.pingEvery {
+		p.pingEvery = c.pingEvery
+		wake(p.healthWake)
+	}
+	if c.server.Known && !c.server.ReadOnly {
+		p.noteWritableLocked()
+	}
+}
+
+// resurvey asks again, on a connection that the pool is tending.
+func (p *Pool) resurvey(ctx context.Context, c *poolConn) error {
+	c.wantsSurvey = false
+	if !c.server.Known || c.inKeptTransaction() {
+		return nil
+	}
+	server, err := p.dialect.Survey(ctx, c.raw, false)
+	if err != nil || !server.Known {
+		return err
+	}
+	p.mu.Lock()
+	failedOver := c.turnedReadOnly(&server) && p.writeRefusedLocked(c, p.now())
+	p.mu.Unlock()
+	if failedOver {
+		p.warnOfFailover()
+	}
+	return nil
+}
+
+// turnedReadOnly leaves out a session that carries settings, which may be what made it read-only.
+func (c *poolConn) turnedReadOnly(now *dialect.Server) bool {
+	return now.ReadOnly && !c.server.ReadOnly && !c.kept.lasting
+}
