@@ -59,6 +59,8 @@ func (p *Pool) reset(job resetJob) {
 	reason := closedResetFailed
 	if unfit, ok := errors.AsType[unfitError](err); ok {
 		reason = closeReason(unfit)
+	} else if err != nil && t.ended() && c.interrupted {
+		reason = closedCanceled // a driver without IsValid could not say so earlier
 	} else if err != nil {
 		p.log.warn("closed a connection that could not be cleaned for its next borrower", errorAttr(err))
 	}
