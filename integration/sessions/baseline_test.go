@@ -47,7 +47,7 @@ func TestPostgresBaselineSurvives(t *testing.T) {
 		id := s.id()
 		for range 2 {
 			s.lease("SET app.text = ''; SET app.dsn = 2; SET application_name = x; RESET work_mem", "LISTEN other",
-				`CREATE TEMP TABLE "o""ther" (a serial PRIMARY KEY)`, "CREATE FUNCTION pg_temp.f(int) RETURNS int AS 'SELECT 1' LANGUAGE sql",
+				`CREATE TEMP TABLE "a""b" (a serial PRIMARY KEY)`, "CREATE FUNCTION pg_temp.f(int) RETURNS int AS 'SELECT 1' LANGUAGE sql",
 				"PREPARE other AS SELECT 1", "DECLARE other CURSOR WITH HOLD FOR SELECT 1", "RESET ROLE", "SET search_path = nowhere")
 			assert.Equal(t, want, s.next(probe))
 			assert.Equal(t, id, s.id())

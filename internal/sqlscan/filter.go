@@ -13,6 +13,7 @@ import (
 // match shows in the fifth byte and lingers in the three above it, which allows one test for four characters.
 type filter struct {
 	mismatches [256]uint64
+	start      uint64  // nothing matched; clear only in the bytes below a short fragment
 	signs      []uint8 // sets of fragments
 }
 
@@ -26,7 +27,7 @@ var (
 
 // newFilter takes signs made of at most eight fragments in all, each of up to five characters in lower case.
 func newFilter(signs ...string) *filter {
-	f := &filter{signs: make([]uint8, len(signs))}
+	f := &filter{start: ^uint64(0), signs: make([]uint8, len(signs))}
 	var fragments []string
 	for i, sign := range signs {
 		for fragment := range strings.FieldsSeq(sign) {
@@ -37,6 +38,7 @@ func newFilter(signs ...string) *filter {
 		}
 	}
 	for bit, fragment := range fragments {
+		f.start &^= 0x01010101 >> (8 * (len(fragment) - 1)) << bit
 		for i, want := range []byte(fragment) {
 			for c := range f.mismatches {
 				if c != int(want) && ('A' > c || c > 'Z' || c|0x20 != int(want)) {
@@ -55,7 +57,7 @@ func (f *filter) passes(query string) bool {
 		return false
 	}
 	m := &f.mismatches
-	state, seen := ^uint64(0), ^uint64(0)
+	state, seen := f.start, ^uint64(0)
 	for ; len(query) >= 4; query = query[4:] {
 		state = state<<32 | (m[query[0]]<<24 | m[query[1]]<<16 | m[query[2]]<<8 | m[query[3]])
 		seen &= state

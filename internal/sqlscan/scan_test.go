@@ -67,7 +67,7 @@ var mysqlCases = map[string][]string{
 	"autocommit set":  {"SET autocommit=0", "set @@session.AUTOCOMMIT := OFF", "SET autocommit='off'", "SET autocommit=?"},
 	"~autocommit set": {"SET autocommit=1", "SET autocommit=0; SET autocommit=@old"},
 	"tablelock":       {"LOCK TABLES t READ", "FLUSH TABLES WITH READ LOCK", "FLUSH TABLES t FOR EXPORT"},
-	"db":              {"USE x", "use`x`", "SELECT 1--1;USE x"},
+	"db":              {"USE x", "use`x`", "SELECT 1--1;USE x", "INSERT INTO t;USE x"},
 	"~db":             {"DROP DATABASE x"},
 	"role":            {"SET ROLE r"},
 	"set =a": {"SET a=1", "SET SESSION a=1", "set local`a`=(1,2)", "SET@@a=1", "SET @@SESSION . a=1", "/*!40101 SET a=1 */", "/*!SET a=1*/",
@@ -214,7 +214,7 @@ func TestFilterFindsAFragmentAtEveryOffset(t *testing.T) {
 	for _, fragment := range []string{";x", "SET_CONFIG", "Advisory_", "into TEMP", "pg_settings"} {
 		for before := range 9 {
 			for after := range 9 {
-				if query := "select  " + strings.Repeat("x", before) + fragment + strings.Repeat("x", after); postgresFilter.passes(query) {
+				if query := "with" + strings.Repeat("x", before) + fragment + strings.Repeat("x", after); postgresFilter.passes(query) {
 					t.Errorf("%q passed", query)
 				}
 			}
