@@ -4,7 +4,7 @@ GOLANGCI_LINT = $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go en
 # Every package of every module in go.work.
 PACKAGES := work
 
-.PHONY: test lint
+.PHONY: test lint bench
 
 # One package at a time (-p 1), since each may start several servers.
 test:
@@ -22,3 +22,8 @@ lint:
 	@[ "$$('$(GOLANGCI_LINT)' version --short 2>/dev/null)" = $(GOLANGCI_LINT_VERSION) ] || \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 	go list -m -f '{{.Dir}}/...' | tr '\n' '\0' | xargs -0 '$(GOLANGCI_LINT)' run
+
+# Flags go in ARGS: make bench ARGS='-run lookup -dry'
+bench:
+	@scripts/install-servers
+	go run ./bench $(ARGS)
