@@ -61,14 +61,13 @@ func TestDirtyBorrowsKeepTheirConnections(t *testing.T) {
 func BenchmarkScanBesideQuery(b *testing.B) {
 	const query = "SELECT o.id, o.created_at, o.total_cents, o.display_name FROM orders o WHERE o.status = 'paid' AND o.total_cents > 1000 " +
 		"AND o.email <> 'ann@example.com' ORDER BY o.created_at DESC, o.id DESC LIMIT 500"
-	for _, kind := range []server.Kind{server.MariaDB, server.Postgres} {
+	for kind, d := range map[server.Kind]*dialect.Dialect{server.MariaDB: dialect.MySQL, server.Postgres: dialect.Postgres} {
 		db := server.Fresh(b, kind).Open(b)
 		_, err := db.ExecContext(b.Context(), "CREATE TABLE orders (id INT, created_at DATE, total_cents INT, display_name TEXT, status TEXT, email TEXT)")
 		require.NoError(b, err)
-		inspect := dialect.Detect(db.Driver()).Inspect
 		b.Run(string(kind)+"/scan", func(b *testing.B) {
 			for b.Loop() {
-				inspect(query)
+				d.Inspect(query)
 			}
 		})
 		b.Run(string(kind)+"/query", func(b *testing.B) {
