@@ -79,6 +79,10 @@ type Config struct {
 	// Session says what becomes of a SET, a USE, a bare BEGIN and the like. The default is [SessionRestore].
 	Session SessionMode
 
+	// StatementCache is how many statements each MySQL connection keeps prepared, which saves one of the two round trips
+	// of a call with arguments. The default is 64. Negative turns the cache off. Other servers' drivers need none.
+	StatementCache int
+
 	// Dialect names the server. It is needed only when a wrapper, such as a tracing driver, hides the driver's type.
 	Dialect Dialect
 
@@ -132,6 +136,7 @@ func (d Dialect) valid() bool { return d >= 0 && int(d) < len(dialects) }
 
 const (
 	defaultMaxOpen        = 25
+	defaultStatementCache = 64
 	defaultAcquireTimeout = 30 * time.Second
 	defaultDialTimeout    = 10 * time.Second
 	defaultIdleTimeout    = time.Minute
@@ -186,6 +191,7 @@ func (c Config) withDefaults() Config {
 	c.CheckAfter = duration(c.CheckAfter, defaultCheckAfter)
 	c.CheckInterval = duration(c.CheckInterval, defaultCheckInterval)
 	c.CheckTimeout = duration(c.CheckTimeout, defaultCheckTimeout)
+	c.StatementCache = count(c.StatementCache, defaultStatementCache, 0)
 	c.InitSQL = slices.Clone(c.InitSQL)
 	return c
 }

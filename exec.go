@@ -13,45 +13,50 @@ import (
 
 // call is one statement on its way to the driver.
 type call struct {
-	query   string
-	args    []driver.NamedValue // converted
-	stmt    driver.Stmt         // nil if unprepared
-	effects *sqlscan.Effects    // nil for ordinary SQL
-	origin  callsite.Origin     // Unknown until it matters
-	keep    bool                // its effects join the baseline
+	query     string
+	args      []driver.NamedValue // converted
+	stmt      driver.Stmt         // nil if unprepared
+	effects   *sqlscan.Effects    // nil for ordinary SQL
+	origin    callsite.Origin     // Unknown until it matters
+	cached    *cachedStatement    // the owner of stmt, if that is the cache
+	wantsRows bool
+	keep      bool // its effects join the baseline
 }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	cl := call{query: query, args: args}
-	if err := h.planUnprepared(ctx, &cl, false); err != nil {
+	if err := h.planUnprepared(ctx, &cl); err != nil {
 		return nil, err
 	}
 	return h.exec(ctx, &cl)
 }
 
 func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	cl := call{query: query, args: args}
-	if err := h.planUnprepared(ctx, &cl, true); err != nil {
+	cl := call{query: query, args: args, wantsRows: true}
+	if err := h.planUnprepared(ctx, &cl); err != nil {
 		return nil, err
 	}
 	return h.query(ctx, &cl)
 }
 
 // planUnprepared readies a call that came without a statement.
-func (h *handle) planUnprepared(ctx context.Context, cl *call, wantsRows bool) error {
+func (h *handle) planUnprepared(ctx context.Context, cl *call) error {
 	c, err := h.bound(ctx)
 	if err != nil {
 		return err
 	}
-	if wantsRows && !c.canQuery || !wantsRows && !c.canExec {
+	if cl.wantsRows && !c.canQuery || !cl.wantsRows && !c.canExec {
 		h.skipped = true
 		return driver.ErrSkip
 	}
-	cl.effects = h.pool.dialect.Inspect(cl.query)
 	if len(cl.args) > 0 {
-		cl.args, err = drivercall.ConvertArgs(c.raw, nil, cl.args)
+		// Only ordinary SQL is cached, so a hit needs no scan.
+		if cl.args, err = drivercall.ConvertArgs(c.raw, nil, cl.args); err != nil || h.findCached(cl) {
+			return err
+		}
 	}
-	return err
+	cl.effects = h.pool.dialect.Inspect(cl.query)
+	return nil
 }
 
 func (h *handle) exec(ctx context.Context, cl *call) (driver.Result, error) {
@@ -98,8 +103,18 @@ func send[T any](ctx context.Context, h *handle, cl *call, run func(call, contex
 	if cl.effects != nil {
 		h.afterStatement(cl, err)
 	}
-	// With an ended context database/sql gives up before it sends anything.
-	if mayLie && errors.Is(err, driver.ErrBadConn) && ctx.Err() == nil {
+	if err == nil {
+		return result, nil
+	}
+	switch {
+	case h.skipped && cl.stmt == nil:
+		if err = h.admit(ctx, cl); err == nil {
+			return send(ctx, h, cl, run)
+		}
+		h.skipped = err == driver.ErrSkip //nolint:errorlint // database/sql compares it with ==
+	case cl.cached != nil:
+		_ = h.evictNow(cl.cached) // what the server kept of this call may show in the next
+	case mayLie && errors.Is(err, driver.ErrBadConn) && ctx.Err() == nil: // with an ended context nothing is sent again
 		err = errMayHaveRun
 	}
 	return result, err

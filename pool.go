@@ -19,6 +19,7 @@ type Pool struct {
 	cfg         Config // with defaults filled in
 	dialect     *dialect.Dialect
 	driver      dialect.Driver
+	cache       *statementCache  // nil if it is off
 	connector   driver.Connector // nil with Wrap
 	wrapped     *wrappedDB       // nil without Wrap
 	db          *sql.DB          // nil with Register, whose DB belongs to database/sql
@@ -33,6 +34,8 @@ type Pool struct {
 
 	dbLimit         atomic.Int64 // the limit last seen on db; see followDB
 	checkQueryWorks atomic.Bool
+	sheds           atomic.Uint64 // how often all kept statements were ordered closed
+	shedAt          atomic.Int64  // when a refused Prepare last did so
 
 	// mu guards the rest. database/sql may hold its own locks when it calls us, so they come first:
 	// under mu, nothing calls database/sql, a driver or the user's code.
@@ -79,6 +82,10 @@ func newPool(drv driver.Driver, cfg Config) (*Pool, error) {
 	p.running, p.stop = context.WithCancel(context.Background())
 	p.killing, p.stopKilling = context.WithCancel(context.Background())
 	p.pingEvery = p.cfg.CheckInterval
+	p.shedAt.Store(int64(-never))
+	if d.Reuse != nil && p.cfg.StatementCache > 0 {
+		p.cache = &statementCache{size: p.cfg.StatementCache}
+	}
 	return p, nil
 }
 

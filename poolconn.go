@@ -78,6 +78,7 @@ func (p *Pool) newPoolConn(raw driver.Conn, onLoan *sql.Conn) *poolConn {
 		openedAt:      p.now(),
 		lifeShare:     1 - lifetimeSpread*rand.Float64(),
 		session:       p.dialect.NewSession(raw),
+		stmts:         connStatements{sheds: p.sheds.Load()},
 		pingEvery:     p.cfg.CheckInterval,
 		neverIdle:     true,
 		driverResetAt: -never,

@@ -90,7 +90,7 @@ func (p *Pool) clean(ctx context.Context, job resetJob) error {
 			return err
 		}
 	}
-	p.dropClosedStatements(job.conn)
+	p.dropUnwantedStatements(job.conn)
 	return job.conn.closeDoomed()
 }
 

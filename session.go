@@ -111,6 +111,9 @@ func (h *handle) afterStatement(cl *call, err error) {
 	}
 	c, e := h.conn, cl.effects
 	c.session.After(e, cl.keep, err)
+	if cl.keep && e.Reparses() {
+		h.pool.evictAll(c) // they would go on with the old database, sql_mode and character set
+	}
 	if err == nil && e.Ends&sqlscan.Transaction != 0 {
 		h.implicitTx, c.kept.uncommitted = false, false
 	}

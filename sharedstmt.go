@@ -3,11 +3,8 @@ package sqlpool
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"strconv"
 	"sync/atomic"
-
-	"github.com/sqlpool/sqlpool/internal/stmtcache"
 )
 
 // maxSharedStatements bounds the DB's statements on one connection. A bound is needed because a Stmt's Close
@@ -30,31 +27,11 @@ type statementRegistry struct {
 	serial uint64
 }
 
-// connStatements are the driver statements that stay with a connection between loans.
-type connStatements struct {
-	shared stmtcache.LRU[keptStatement]
-	doomed []driver.Stmt // to close when the loan ends, since rows of theirs may be open until then
-}
-
 type keptStatement struct {
 	stmt     driver.Stmt
 	owner    *sharedStatement
 	lastLoan uint64 // in which it was used
 	frozen   bool   // prepared under a borrower's database or settings, which it would keep after they are restored
-}
-
-func (s *connStatements) doom(stmt driver.Stmt) { s.doomed = append(s.doomed, stmt) }
-
-// closeDoomed fails only if that cost the connection. A statement's own error has no owner left to go to.
-func (c *poolConn) closeDoomed() error {
-	doomed := c.stmts.doomed
-	c.stmts.doomed = nil
-	for _, stmt := range doomed {
-		if err := stmt.Close(); errors.Is(err, driver.ErrBadConn) || err != nil && !c.valid() {
-			return err
-		}
-	}
-	return nil
 }
 
 // shareStatement returns the record for query. A new owner gets a new one: the schema may have changed since the
@@ -83,7 +60,7 @@ func (h *handle) sharedOnConn(ctx context.Context, s *sharedStatement) (driver.S
 		return kept.stmt, nil
 	}
 	if kept == nil && c.stmts.shared.Len() >= maxSharedStatements {
-		_, kept = c.stmts.shared.Oldest()
+		kept = c.stmts.shared.Oldest()
 	}
 	if kept != nil {
 		p.forgetStatement(c, kept)
@@ -156,18 +133,8 @@ func (p *Pool) closeShared(s *sharedStatement) {
 	}
 }
 
-// dropClosedStatements dooms the statements whose owners have closed them, and those that do not fit the baseline.
-func (p *Pool) dropClosedStatements(c *poolConn) {
-	p.dropStatementsWhere(c, func(kept *keptStatement) bool { return kept.frozen || kept.owner.closed.Load() })
-}
-
-// dropStatements dooms all of a connection's statements.
-func (p *Pool) dropStatements(c *poolConn) {
-	p.dropStatementsWhere(c, func(*keptStatement) bool { return true })
-}
-
-func (p *Pool) dropStatementsWhere(c *poolConn, match func(*keptStatement) bool) {
-	for _, kept := range c.stmts.shared.All() {
+func (p *Pool) dropSharedWhere(c *poolConn, match func(*keptStatement) bool) {
+	for kept := range c.stmts.shared.All() {
 		if match(kept) {
 			p.forgetStatement(c, kept)
 			c.stmts.doom(kept.stmt)

@@ -25,6 +25,10 @@ type Stats struct {
 	Kills        int64 // abandoned statements whose sessions were ended with KILL
 	KillsSkipped int64 // those left alone, for want of proof that the session was ours or of a way to reach it
 
+	StatementHits      int64 // calls that ran on a cached statement
+	StatementMisses    int64 // calls with arguments that needed a Prepare while the cache was on
+	StatementEvictions int64 // cached statements closed before their connection
+
 	Closed ClosedStats
 }
 
@@ -92,5 +96,8 @@ func (p *Pool) Stats() Stats {
 	s.MaxIdleClosed = s.Closed.Surplus
 	s.MaxIdleTimeClosed = s.Closed.IdleTimeout
 	s.MaxLifetimeClosed = s.Closed.MaxLifetime
+	if cache := p.cache; cache != nil {
+		s.StatementHits, s.StatementMisses, s.StatementEvictions = cache.hits.Load(), cache.misses.Load(), cache.evictions.Load()
+	}
 	return s
 }

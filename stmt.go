@@ -67,6 +67,14 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 
 // prepare prepares query on the handle's connection.
 func (h *handle) prepare(ctx context.Context, query string) (driver.Stmt, error) {
+	prepared, err := h.prepareOnce(ctx, query)
+	if err != nil && h.pool.dialect.Classify(err) == dialect.TooManyStatements {
+		return h.prepareAfterShedding(ctx, query, err)
+	}
+	return prepared, err
+}
+
+func (h *handle) prepareOnce(ctx context.Context, query string) (driver.Stmt, error) {
 	raw := h.conn.raw
 	return timed(ctx, h, dialect.BlocksAnywhere, func(ctx context.Context) (driver.Stmt, error) {
 		return drivercall.Prepare(ctx, raw, query)

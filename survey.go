@@ -14,6 +14,9 @@ func (p *Pool) greet(ctx context.Context, c *poolConn) (err error) {
 	if c.server.IdleLimit > 0 && p.cfg.CheckInterval < never {
 		c.pingEvery = min(c.pingEvery, c.server.IdleLimit/2)
 	}
+	if err == nil && p.cache != nil && c.server.Known && p.cache.budget.claimCount(p.now()) {
+		return p.countStatements(ctx, c, &c.server)
+	}
 	return err
 }
 
@@ -43,6 +46,9 @@ func (p *Pool) resurvey(ctx context.Context, c *poolConn) error {
 	p.mu.Unlock()
 	if failedOver {
 		p.warnOfFailover()
+	}
+	if p.cache != nil {
+		return p.countStatements(ctx, c, &server)
 	}
 	return nil
 }

@@ -37,13 +37,16 @@ type Dialect struct {
 	// Kill ends the session that target was surveyed on, from conn, whose survey is here. It reports whether there was
 	// anything to end, and waits for that to go for as long as patience. It is nil where the driver sees to this.
 	Kill func(ctx context.Context, conn driver.Conn, here, target *Server, patience time.Duration) (bool, error)
+
+	// Reuse governs the statement cache. It is nil where the driver needs none, or has its own.
+	Reuse Reuse
 }
 
 // The dialects.
 var (
 	MySQL = &Dialect{
 		Name: "MySQL", Replaceable: true, Inspect: sqlscan.MySQL, NewSession: newMySQLSession,
-		Classify: classifyMySQL, Survey: surveyMySQL, Kill: killMySQL,
+		Classify: classifyMySQL, Survey: surveyMySQL, Kill: killMySQL, Reuse: mysqlReuse{},
 	}
 	Postgres = &Dialect{
 		Name: "PostgreSQL", Replaceable: true, Inspect: sqlscan.Postgres, NewSession: newPostgresSession,

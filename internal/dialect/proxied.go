@@ -14,7 +14,7 @@ func (d *Dialect) BehindTransactionPooler() *Dialect {
 		return d
 	}
 	proxied := *d
-	proxied.Kill, proxied.Survey = nil, nil
+	proxied.Kill, proxied.Survey, proxied.Reuse = nil, nil, nil
 	proxied.NewSession = func(conn driver.Conn) Session { return &proxiedSession{genericSession{ledger{conn: conn}}} }
 	return &proxied
 }

@@ -16,7 +16,6 @@ type LRU[S any] struct {
 
 type entry[S any] struct {
 	link chain.Link[entry[S]]
-	key  string
 	stmt *S
 }
 
@@ -25,6 +24,9 @@ func (l *LRU[S]) Len() int { return l.order.Len() }
 
 // Get returns the statement kept under key, or nil, and counts that as a use.
 func (l *LRU[S]) Get(key string) *S { return l.use(l.byKey[key]) }
+
+// GetBytes is Get without the allocation of a string.
+func (l *LRU[S]) GetBytes(key []byte) *S { return l.use(l.byKey[string(key)]) }
 
 func (l *LRU[S]) use(e *entry[S]) *S {
 	if e == nil {
@@ -42,7 +44,7 @@ func (l *LRU[S]) Put(key string, stmt *S) {
 	if l.byKey == nil {
 		l.byKey = make(map[string]*entry[S])
 	}
-	e := &entry[S]{key: key, stmt: stmt}
+	e := &entry[S]{stmt: stmt}
 	l.byKey[key] = e
 	l.order.Append(&e.link, e)
 }
@@ -55,17 +57,14 @@ func (l *LRU[S]) Remove(key string) {
 	}
 }
 
-// Oldest returns the least recently used statement and its key. The LRU must not be empty.
-func (l *LRU[S]) Oldest() (string, *S) {
-	e := l.order.First()
-	return e.key, e.stmt
-}
+// Oldest returns the least recently used statement. The LRU must not be empty.
+func (l *LRU[S]) Oldest() *S { return l.order.First().stmt }
 
-// All yields keys and statements, least recently used first. The loop may remove the key that it is given.
-func (l *LRU[S]) All() iter.Seq2[string, *S] {
-	return func(yield func(string, *S) bool) {
+// All yields the statements, least recently used first. The loop may remove the one that it is given.
+func (l *LRU[S]) All() iter.Seq[*S] {
+	return func(yield func(*S) bool) {
 		for e := range l.order.All() {
-			if !yield(e.key, e.stmt) {
+			if !yield(e.stmt) {
 				return
 			}
 		}

@@ -1,0 +1,142 @@
+package sqlpool
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"sync/atomic"
+
+	"github.com/sqlpool/sqlpool/internal/stmtcache"
+)
+
+// statementCache is the pool-wide part of the automatic statement cache, which keeps the statements that a driver
+// would otherwise prepare, run and close for each call with arguments. The statements are in connStatements.
+type statementCache struct {
+	size      int // on one connection
+	sightings stmtcache.Sightings
+	budget    statementBudget
+
+	held                    atomic.Int64 // on all connections
+	hits, misses, evictions atomic.Int64
+}
+
+// cachedStatement is a driver statement for one text and one shape of arguments.
+type cachedStatement struct {
+	stmt     driver.Stmt
+	key      string
+	rowsLoan uint64 // the last loan in which it ran a query, whose rows may be open until that ends
+}
+
+// cacheKey returns the key of cl, which is valid until the next call, or nil if cl must not use the cache.
+func (h *handle) cacheKey(cl *call) []byte {
+	c := h.conn
+	if h.pool.cache == nil || !c.server.Known || c.session.Altered() {
+		return nil
+	}
+	key, ok := h.pool.dialect.Reuse.AppendKey(c.stmts.keyBuffer[:0], cl.query, cl.args, &c.server)
+	if c.stmts.keyBuffer = key; !ok {
+		return nil
+	}
+	return key
+}
+
+// findCached points cl at a cached statement, if there is one for it.
+func (h *handle) findCached(cl *call) bool {
+	if h.conn.stmts.cached.Len() == 0 {
+		return false
+	}
+	key := h.cacheKey(cl)
+	if key == nil {
+		return false
+	}
+	cached := h.conn.stmts.cached.GetBytes(key)
+	if cached == nil {
+		return false
+	}
+	h.pool.cache.hits.Add(1)
+	h.useCached(cl, cached)
+	return true
+}
+
+func (h *handle) useCached(cl *call, cached *cachedStatement) {
+	cl.stmt, cl.cached = cached.stmt, cached
+	if cl.wantsRows {
+		cached.rowsLoan = h.conn.loans
+	}
+}
+
+// admit follows the driver's ErrSkip. It points cl at a statement that it has prepared and cached,
+// or returns ErrSkip to leave the preparing to database/sql.
+func (h *handle) admit(ctx context.Context, cl *call) error {
+	cache, c := h.pool.cache, h.conn
+	if cache == nil || len(cl.args) == 0 {
+		return driver.ErrSkip
+	}
+	cache.misses.Add(1)
+	key := h.cacheKey(cl)
+	if key == nil || cl.effects != nil || len(c.stmts.doomed) > 0 || !cache.sightings.Repeats(cl.query) {
+		return driver.ErrSkip
+	}
+	if !h.pool.dialect.Reuse.Allows(cl.query, &c.server) {
+		cache.sightings.Refuse(cl.query)
+		return driver.ErrSkip
+	}
+	if c.stmts.cached.Len() >= cache.size || !h.pool.mayKeepAnother(c) {
+		if c.stmts.cached.Len() == 0 {
+			return driver.ErrSkip
+		}
+		victim := c.stmts.cached.Oldest()
+		if victim.rowsLoan == c.loans {
+			return driver.ErrSkip
+		}
+		if err := h.evictNow(victim); err != nil {
+			return err
+		}
+	}
+
+	cached := &cachedStatement{key: string(key)}
+	var err error
+	if cached.stmt, err = h.prepare(ctx, cl.query); err != nil {
+		return err
+	}
+	c.stmts.cached.Put(cached.key, cached)
+	cache.held.Add(1)
+	h.useCached(cl, cached)
+	if inputs := cached.stmt.NumInput(); inputs >= 0 && inputs != len(cl.args) {
+		return cmp.Or(h.evictNow(cached), driver.ErrSkip) // database/sql has the words for this
+	}
+	return nil
+}
+
+// evictNow closes a cached statement that has no rows open, on the borrower's time.
+func (h *handle) evictNow(cached *cachedStatement) error {
+	h.pool.uncache(h.conn, cached)
+	h.pool.cache.evictions.Add(1)
+	if err := h.closeNow(cached.stmt); err != nil && !h.conn.valid() {
+		h.sawBadConn = true
+		return driver.ErrBadConn // the caller's statement has not been sent
+	}
+	return nil
+}
+
+func (p *Pool) uncache(c *poolConn, cached *cachedStatement) {
+	c.stmts.cached.Remove(cached.key)
+	p.cache.held.Add(-1)
+}
+
+// flushCache dooms a connection's cached statements, and returns how many there were.
+func (p *Pool) flushCache(c *poolConn) (flushed int64) {
+	for cached := range c.stmts.cached.All() {
+		p.uncache(c, cached)
+		c.stmts.doom(cached.stmt)
+		flushed++
+	}
+	return flushed
+}
+
+// evictAll is flushCache for a connection that stays in use.
+func (p *Pool) evictAll(c *poolConn) {
+	if c.stmts.cached.Len() > 0 {
+		p.cache.evictions.Add(p.flushCache(c))
+	}
+}

@@ -1,0 +1,46 @@
+package dialect
+
+import (
+	"context"
+	"database/sql/driver"
+	"encoding/binary"
+
+	"github.com/sqlpool/sqlpool/internal/drivercall"
+)
+
+// Reuse says when a statement that was prepared for one call may serve another without changing its answer.
+type Reuse interface {
+	// Allows reports whether statements of this text may be kept at all. It is asked once for each that is.
+	Allows(query string, server *Server) bool
+
+	// AppendKey appends what two calls must have in common to share a statement. False means that this one may not.
+	AppendKey(dst []byte, query string, args []driver.NamedValue, server *Server) ([]byte, bool)
+
+	// Count returns how many statements all clients have prepared, if the server will tell.
+	Count(ctx context.Context, conn driver.Conn) (count int, known bool, err error)
+}
+
+type mysqlReuse struct{}
+
+func (mysqlReuse) Allows(query string, server *Server) bool {
+	return MySQLReusable(query, server.MariaDB)
+}
+
+func (mysqlReuse) AppendKey(dst []byte, query string, args []driver.NamedValue, server *Server) ([]byte, bool) {
+	if len(query) > maxReusedText {
+		return dst, false
+	}
+	dst = binary.LittleEndian.AppendUint16(dst, uint16(len(query))) // so that no text ends in what passes for a shape
+	return AppendMySQLShape(append(dst, query...), args, server.MariaDB)
+}
+
+func (mysqlReuse) Count(ctx context.Context, conn driver.Conn) (int, bool, error) {
+	rows, err := drivercall.ReadAll(ctx, conn, "SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'")
+	switch {
+	case refusalNumber(err) != 0:
+		return 0, false, nil
+	case err != nil || len(rows) != 1 || len(rows[0]) != 2:
+		return 0, false, err
+	}
+	return number(rows[0][1]), true, nil
+}
