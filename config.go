@@ -2,12 +2,8 @@ package sqlpool
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/sqlpool/sqlpool/internal/dialect"
@@ -19,6 +15,11 @@ type Config struct {
 	// MaxOpen is the most connections that may be open or opening at once. The default is 25, or with [Wrap] the
 	// wrapped DB's limit if it has one. Negative means no limit. More than the server can run at once only adds latency.
 	MaxOpen int
+
+	// ServerShare is the fraction of the server's max_connections, or of the account's own limit, that the pool may hold,
+	// within MaxOpen. All clients together should stay within 70–80%, so each of six processes sets 0.75/6.
+	// The limit is read at each dial and every CheckInterval, from MySQL, MariaDB and PostgreSQL. The default is off.
+	ServerShare float64
 
 	// MaxIdle is the most connections kept while unused. It defaults to MaxOpen and never exceeds it.
 	// Negative means none. Anything below MaxOpen makes bursts of work close and dial connections.
@@ -67,6 +68,10 @@ type Config struct {
 	// CheckQuery is run in place of the driver's ping, to test the whole path of a statement. It is tried on the first
 	// connection, where a failure counts as a failed dial.
 	CheckQuery string
+
+	// LeakAfter logs, once, each borrower that holds a connection for this long, with its file, line and last statement.
+	// It also adds those to [Pool.Holders] and to timeout errors, at about a microsecond a borrow. The default is off.
+	LeakAfter time.Duration
 
 	// InitSQL is run, in order, on each new connection. A failure counts as a failed dial.
 	// What it and OnConnect set is the baseline that sessions are restored to.
@@ -133,93 +138,3 @@ func (d Dialect) String() string {
 }
 
 func (d Dialect) valid() bool { return d >= 0 && int(d) < len(dialects) }
-
-const (
-	defaultMaxOpen        = 25
-	defaultStatementCache = 64
-	defaultAcquireTimeout = 30 * time.Second
-	defaultDialTimeout    = 10 * time.Second
-	defaultIdleTimeout    = time.Minute
-	defaultMaxLifetime    = 30 * time.Minute
-	defaultCheckAfter     = time.Second
-	defaultCheckInterval  = 30 * time.Second
-	defaultCheckTimeout   = time.Second
-
-	// Inside the pool, "no limit" and "off" are values that nothing reaches, so that no comparison needs a
-	// special case. Both leave room for sums.
-	unlimited = math.MaxInt32 / 2
-	never     = time.Duration(math.MaxInt64 / 4)
-)
-
-// validate reports every field that is out of range or contradicts another.
-func (c *Config) validate() error {
-	var problems []error
-	reject := func(format string, args ...any) {
-		problems = append(problems, fmt.Errorf("sqlpool: "+format, args...))
-	}
-	switch maxOpen := count(c.MaxOpen, defaultMaxOpen, unlimited); {
-	case c.MinIdle < 0:
-		reject("Config.MinIdle (%d) is negative", c.MinIdle)
-	case c.MinIdle > maxOpen:
-		reject("Config.MinIdle (%d) is above Config.MaxOpen (%d)", c.MinIdle, maxOpen)
-	case c.MinIdle > count(c.MaxIdle, unlimited, 0):
-		reject("Config.MinIdle (%d) is above Config.MaxIdle (%d)", c.MinIdle, c.MaxIdle)
-	}
-	for i, statement := range c.InitSQL {
-		if strings.TrimSpace(statement) == "" {
-			reject("Config.InitSQL[%d] is empty", i)
-		}
-	}
-	if c.CheckQuery != "" && strings.TrimSpace(c.CheckQuery) == "" {
-		reject("Config.CheckQuery is blank")
-	}
-	if !c.Session.valid() {
-		reject("Config.Session (%d) is not one of the SessionMode constants", int(c.Session))
-	}
-	if !c.Dialect.valid() {
-		reject("Config.Dialect (%d) is not one of the Dialect constants", int(c.Dialect))
-	}
-	return errors.Join(problems...)
-}
-
-// withDefaults returns c with the settings that cannot change later filled in. The others go to [newLimits].
-func (c Config) withDefaults() Config {
-	c.AcquireTimeout = duration(c.AcquireTimeout, defaultAcquireTimeout)
-	c.MaxWaiters = count(c.MaxWaiters, unlimited, 0)
-	c.DialTimeout = duration(c.DialTimeout, defaultDialTimeout)
-	c.QueryTimeout = duration(c.QueryTimeout, never)
-	c.CheckAfter = duration(c.CheckAfter, defaultCheckAfter)
-	c.CheckInterval = duration(c.CheckInterval, defaultCheckInterval)
-	c.CheckTimeout = duration(c.CheckTimeout, defaultCheckTimeout)
-	c.StatementCache = count(c.StatementCache, defaultStatementCache, 0)
-	c.InitSQL = slices.Clone(c.InitSQL)
-	return c
-}
-
-func count(n, ifZero, ifNegative int) int {
-	switch {
-	case n == 0:
-		return ifZero
-	case n < 0:
-		return ifNegative
-	}
-	return min(n, unlimited)
-}
-
-func duration(d, ifZero time.Duration) time.Duration {
-	switch {
-	case d == 0:
-		return ifZero
-	case d < 0:
-		return never
-	}
-	return min(d, never)
-}
-
-// withTimeout is [context.WithTimeout] for a timeout that may be off.
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if timeout >= never {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, timeout)
-}

@@ -20,7 +20,7 @@ func Open(driverName, dsn string, cfg Config) (*Pool, error) {
 		return nil, err
 	}
 	drv := probe.Driver()
-	if err := errors.Join(probe.Close(), cfg.validate()); err != nil {
+	if err := errors.Join(probe.Close(), cfg.validate(drv)); err != nil {
 		return nil, err
 	}
 	connector, err := connectorFor(drv, dsn)
@@ -56,7 +56,7 @@ func Register(name string, d driver.Driver, cfg Config) (err error) {
 	if isNil(d) {
 		return errors.New("sqlpool: the driver is nil")
 	}
-	if err := cfg.validate(); err != nil {
+	if err := cfg.validate(d); err != nil {
 		return err
 	}
 	defer func() {

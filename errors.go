@@ -39,31 +39,35 @@ const longestHoldsShown = 3
 type situation struct {
 	name                                          string
 	limit, busy, idle, checking, dialing, waiting int
-	longestHolds                                  [longestHoldsShown]time.Duration
+	longestHolds                                  [longestHoldsShown]hold
+	suspended                                     bool
 	dialErr                                       error // nil unless dials are failing
 }
 
 func (p *Pool) situationLocked(now time.Duration) situation {
 	s := situation{
-		name: p.cfg.Name, limit: p.limits.limit, dialErr: p.opener.lastErr,
+		name: p.cfg.Name, limit: p.limits.limit, dialErr: p.opener.lastErr, suspended: p.steering.suspended,
 		busy: p.busy.Len(), idle: len(p.freeConn), checking: p.numChecking,
 		dialing: len(p.opener.dials), waiting: p.waiters.len(),
 	}
-	shown := 0
-	for c := range p.busy.All() {
-		if shown == longestHoldsShown {
-			break
-		}
-		s.longestHolds[shown] = max(now-c.lentAt, 0)
-		shown++
-	}
+	p.longestHoldsLocked(s.longestHolds[:0], now)
 	return s
+}
+
+func (p *Pool) situation() *situation {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.situationLocked(p.now())
+	return &s
 }
 
 func (s *situation) String() string {
 	var b strings.Builder
 	if s.name != "" {
 		fmt.Fprintf(&b, "pool %q: ", s.name)
+	}
+	if s.suspended {
+		b.WriteString("suspended, ")
 	}
 	fmt.Fprintf(&b, "%d in use, %d idle, %d checking, %d dialing, %d waiting", s.busy, s.idle, s.checking, s.dialing, s.waiting)
 	if s.limit < unlimited {
@@ -75,7 +79,7 @@ func (s *situation) String() string {
 		} else {
 			b.WriteString(", ")
 		}
-		b.WriteString(rounded(held).String())
+		b.WriteString(held.holder().String())
 	}
 	if s.dialErr != nil {
 		fmt.Fprintf(&b, "; last dial: %v", s.dialErr)

@@ -103,6 +103,9 @@ func (p *Pool) outdatedLocked(c *poolConn) closeReason {
 	if c.isProbe || p.failover.retires(c) {
 		return closedFailover
 	}
+	if (c.serial <= p.steering.recycleUpTo || p.steering.suspended && !p.isEmbedded()) && !c.guardsState() {
+		return closedRecycled
+	}
 	return stillWanted
 }
 

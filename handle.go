@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlpool/sqlpool/internal/callsite"
 	"github.com/sqlpool/sqlpool/internal/chain"
 	"github.com/sqlpool/sqlpool/internal/dialect"
 )
@@ -72,7 +73,10 @@ const quietCancel = time.Second
 
 // bind borrows a connection for a caller of the DB.
 func (h *handle) bind(ctx context.Context) (err error) {
-	h.conn, err = h.pool.borrow(ctx)
+	if h.conn, err = h.pool.borrow(ctx); err == nil {
+		h.beginTrail()
+		return nil
+	}
 	failure, ok := err.(*waitError)                                  //nolint:errorlint // borrow does not wrap it
 	if !ok || failure.dialErr != nil || failure.cause != ctx.Err() { //nolint:errorlint // the very same value
 		return err
@@ -82,6 +86,15 @@ func (h *handle) bind(ctx context.Context) (err error) {
 		h.pool.log.warn("a caller gave up waiting for a connection", errorAttr(failure))
 	}
 	return failure.cause
+}
+
+// framesToBorrower is how far above the handle's own frames a program's call on the DB lies, with no ORM in between.
+const framesToBorrower = 8
+
+func (h *handle) beginTrail() {
+	if c := h.conn; c.trail != nil {
+		c.trail.begin(c.loans, callsite.Borrower(2, framesToBorrower))
+	}
 }
 
 // bound returns the handle's connection.
@@ -150,6 +163,7 @@ func (h *handle) ResetSession(ctx context.Context) error {
 		return nil
 	}
 	if h.conn = h.pool.tryBorrow(ctx); h.conn != nil {
+		h.beginTrail()
 		return nil
 	}
 	// A DB that has just been given a limit may have no Connect to go on to.

@@ -22,7 +22,7 @@ func (p *Pool) runHealth() {
 	for {
 		p.followDB()
 		p.mu.Lock()
-		period := min(p.limits.idleTimeout, p.limits.maxLifetime, p.pingEvery) / 4
+		period := min(p.limits.idleTimeout, p.limits.maxLifetime, p.pingEvery, p.cfg.LeakAfter) / 4
 		p.mu.Unlock()
 		select {
 		case <-p.running.Done():
@@ -32,8 +32,11 @@ func (p *Pool) runHealth() {
 			p.mu.Lock()
 			now := p.now()
 			p.sweepLocked(now)
+			p.rereadServerLimitLocked(now)
 			p.patrolLocked(now)
+			leaks := p.newLeaksLocked(now)
 			p.mu.Unlock()
+			p.reportLeaks(leaks)
 		}
 	}
 }

@@ -80,8 +80,9 @@ func (l *lease) giveBack(c *poolConn, quiet bool) {
 		return
 	}
 	l.ending.Store(true)
+	now := p.loanEnding(c)
 	p.mu.Lock()
-	p.endLoanLocked(c, p.now())
+	p.endLoanLocked(c, now)
 	done := p.resetLocked(c, l.closeLeftovers)
 	p.mu.Unlock()
 	<-done

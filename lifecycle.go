@@ -70,10 +70,7 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 	p.refuseLoans()
 	err := p.waitUntil(ctx, func() bool { return p.numOpen+len(p.opener.dials) == 0 })
 	if err != nil {
-		p.mu.Lock()
-		left := p.situationLocked(p.now())
-		p.mu.Unlock()
-		err = fmt.Errorf("sqlpool: shutdown ended before every connection had closed (%v): %w", &left, err)
+		err = fmt.Errorf("sqlpool: shutdown ended before every connection had closed (%v): %w", p.situation(), err)
 	}
 	if !p.claimClose() {
 		return err

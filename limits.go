@@ -17,6 +17,7 @@ type limits struct {
 	idleTimeoutSet, maxLifetimeSet bool
 
 	wrappedLimit int // the wrapped DB's own limit
+	shareLimit   int // from ServerShare
 	limit        int // in force: the least of the above
 }
 
@@ -34,11 +35,15 @@ func newLimits(cfg *Config, d *dialect.Dialect) limits {
 		maxLifetimeSet: cfg.MaxLifetime != 0,
 		wrappedLimit:   unlimited,
 	}
+	l.shareLimit = unlimited
+	if cfg.ServerShare > 0 && d.Survey != nil {
+		l.shareLimit = 1 // until that one has asked the server
+	}
 	l.derive()
 	return l
 }
 
-func (l *limits) derive() { l.limit = min(l.maxOpen, l.wrappedLimit) }
+func (l *limits) derive() { l.limit = min(l.maxOpen, l.wrappedLimit, l.shareLimit) }
 
 func (l *limits) idleCap() int { return min(l.maxIdle, l.limit) }
 

@@ -68,7 +68,7 @@ func (p *Pool) wakeOpenerLocked() {
 // dialsWantedLocked returns how many more dials the pool has both use and room for.
 func (p *Pool) dialsWantedLocked() int {
 	room := p.limits.limit - p.numOpen - len(p.opener.dials)
-	if room <= 0 || p.life.closing {
+	if room <= 0 || p.life.closing || p.steering.suspended {
 		return 0
 	}
 	return min(room, p.dialsNeededLocked())
@@ -141,6 +141,9 @@ func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, n
 		if err != nil && p.running.Err() == nil && ctx.Err() == nil {
 			p.log.warn("cannot open a connection", errorAttr(err))
 		}
+		if err == nil {
+			p.observe(dialSample, result.took)
+		}
 		p.endDial(d, result, err)
 	}()
 }
@@ -178,6 +181,7 @@ func (p *Pool) endDial(d *dial, result dialResult, err error) {
 func (p *Pool) dialSucceededLocked(d *dial, result dialResult, now time.Duration) {
 	o, c := &p.opener, result.conn
 	o.lastErr, o.pause = nil, 0
+	p.timings.dial.add(result.took)
 	o.mean.Store(int64(runningMean(o.meanDial(), result.took)))
 	for _, overtaken := range o.dials[:o.stalled] {
 		if overtaken.victim == nil && now-overtaken.startedAt > stalledAfter(now-d.startedAt) {
@@ -209,7 +213,7 @@ func (p *Pool) dialFailedLocked(err error, now time.Duration) {
 	o.pause = min(max(2*o.pause, minDialPause), maxDialPause)
 	o.retryAt = now + o.pause/2 + rand.N(o.pause/2)
 	// With nothing open and no other dial to hope for, waiting would only hide the reason.
-	if p.liveLocked() == 0 && len(o.dials) == o.stalled {
+	if p.liveLocked() == 0 && len(o.dials) == o.stalled && !p.steering.suspended {
 		p.failWaitersLocked(err, now)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sqlpool/sqlpool/internal/callsite"
 	"github.com/sqlpool/sqlpool/internal/chain"
 	"github.com/sqlpool/sqlpool/internal/dialect"
 )
@@ -32,7 +33,8 @@ type Pool struct {
 	stopKilling context.CancelFunc
 	healthWake  chan struct{}
 
-	dbLimit         atomic.Int64 // the limit last seen on db; see followDB
+	dbLimit         atomic.Int64                // the limit last seen on db; see followDB
+	observers       atomic.Pointer[[]*Observer] // replaced under mu, never changed
 	checkQueryWorks atomic.Bool
 	sheds           atomic.Uint64 // how often all kept statements were ordered closed
 	shedAt          atomic.Int64  // when a refused Prepare last did so
@@ -53,6 +55,9 @@ type Pool struct {
 	opener      opener
 	resetter    resetter
 	failover    failover
+	steering    steering
+	shareReadAt time.Duration // when the server last told its limit
+	timings     timings
 	statements  statementRegistry
 	life        lifecycle
 	counters    Stats
@@ -60,7 +65,7 @@ type Pool struct {
 
 // newPool returns a pool that has no source of connections yet and does nothing until started.
 func newPool(drv driver.Driver, cfg Config) (*Pool, error) {
-	if err := cfg.validate(); err != nil {
+	if err := cfg.validate(drv); err != nil {
 		return nil, err
 	}
 	traits := dialect.Identify(drv, dialects[cfg.Dialect])
@@ -113,6 +118,9 @@ func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.trail != nil {
+		c.trail.begin(c.loans, callsite.Borrower(0, 2))
+	}
 	return &Conn{conn: c}, nil
 }
 
@@ -138,6 +146,7 @@ func (p *Pool) borrow(ctx context.Context) (*poolConn, error) {
 		c := p.lendIdleLocked(now)
 		if c != nil {
 			p.mu.Unlock()
+			p.observe(waitSample, 0)
 		} else {
 			w, err := p.enqueueLocked(ctx, deadline, start, now)
 			p.mu.Unlock()
@@ -160,7 +169,10 @@ func (p *Pool) tryBorrow(ctx context.Context) *poolConn {
 	p.mu.Lock()
 	c := p.lendIdleLocked(now)
 	p.mu.Unlock()
-	if c == nil || !p.passesDriverReset(ctx, c) {
+	if c == nil {
+		return nil
+	}
+	if p.observe(waitSample, 0); !p.passesDriverReset(ctx, c) {
 		return nil
 	}
 	return c
@@ -173,6 +185,7 @@ func (p *Pool) lendIdleLocked(now time.Duration) *poolConn {
 		return nil
 	}
 	p.lendLocked(c, now)
+	p.timings.wait.add(0)
 	if len(p.freeConn) < p.cfg.MinIdle {
 		p.wakeOpenerLocked()
 	}
@@ -181,7 +194,7 @@ func (p *Pool) lendIdleLocked(now time.Duration) *poolConn {
 
 // nextIdleLocked returns the most recently used idle connection that is not too old, or nil.
 func (p *Pool) nextIdleLocked(now time.Duration) *poolConn {
-	for len(p.freeConn) > 0 {
+	for len(p.freeConn) > 0 && !p.steering.suspended {
 		c := p.freeConn[len(p.freeConn)-1]
 		if !p.expiredLocked(c, now) {
 			return c
@@ -221,11 +234,11 @@ func (p *Pool) release(c *poolConn) (idle bool) {
 		return false
 	}
 	dirty := c.dirty()
-	now := p.now()
+	now := p.loanEnding(c)
 	p.mu.Lock()
 	p.endLoanLocked(c, now)
 	var reset <-chan struct{}
-	if dirty || c.hasClosedStatements {
+	if dirty || c.hasChoresLocked() {
 		reset = p.resetLocked(c, nil)
 	} else {
 		p.offerLocked(c, now)
@@ -241,15 +254,24 @@ func (p *Pool) release(c *poolConn) (idle bool) {
 
 // discard takes back a lent connection and closes it.
 func (p *Pool) discard(c *poolConn, reason closeReason) {
-	now := p.now()
+	now := p.loanEnding(c)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.endLoanLocked(c, now)
 	p.retireAfterLocked(c, reason, c.stuck)
 }
 
+// loanEnding returns the time, and comes before endLoanLocked and its lock.
+func (p *Pool) loanEnding(c *poolConn) time.Duration {
+	now := p.now()
+	p.observe(holdSample, now-c.lentAt)
+	return now
+}
+
 func (p *Pool) endLoanLocked(c *poolConn, now time.Duration) {
-	p.holds.record(max(now-c.lentAt, 0), now)
+	held := max(now-c.lentAt, 0)
+	p.holds.record(held, now)
+	p.timings.hold.add(held)
 	c.usedAt, c.provenAt = now, now
 }
 
@@ -258,11 +280,11 @@ func (p *Pool) offerLocked(c *poolConn, now time.Duration) {
 	switch reason := p.unwantedLocked(c, now); {
 	case reason != stillWanted:
 		p.retireLocked(c, reason)
-	case c.hasClosedStatements:
+	case c.hasChoresLocked():
 		p.resetLocked(c, nil)
 	case c.clearedOf != p.suspicions:
 		p.checkLocked(c)
-	case p.waiters.len() > 0:
+	case p.waiters.len() > 0 && !p.steering.suspended:
 		p.serveWaiterLocked(c, now)
 	case len(p.freeConn) >= p.limits.idleCap() && !c.guardsState():
 		p.retireLocked(c, closedSurplus)

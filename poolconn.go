@@ -46,6 +46,7 @@ type poolConn struct {
 	lifeShare         float64        // of MaxLifetime
 	serial            int64          // of its dial
 	server            dialect.Server // as it was at the dial
+	trail             *trail         // nil unless LeakAfter is set
 	pingEvery         time.Duration
 
 	// The pool's mutex guards these.
@@ -57,6 +58,7 @@ type poolConn struct {
 	provenAt            time.Duration // when it was last used or pinged
 	clearedOf           uint64        // the pool's suspicions when it last proved itself
 	expected            bool          // counted in numExpected
+	surveyDue           bool          // it is the one to ask the server about itself when it next comes free
 	isProbe             bool          // to be replaced, to see whether the address now leads to a writable server
 	hasClosedStatements bool          // some of stmts were closed by their owners
 	neverIdle           bool          // has gone from its dial straight to a borrower, who may read and clear this
@@ -82,6 +84,9 @@ func (p *Pool) newPoolConn(raw driver.Conn, onLoan *sql.Conn) *poolConn {
 		pingEvery:     p.cfg.CheckInterval,
 		neverIdle:     true,
 		driverResetAt: -never,
+	}
+	if p.cfg.LeakAfter < never {
+		c.trail = new(trail)
 	}
 	c.resetter, _ = raw.(driver.SessionResetter)
 	c.validator, _ = raw.(driver.Validator)
@@ -158,6 +163,9 @@ func (p *Pool) idleTooLongLocked(c *poolConn, now time.Duration) bool {
 func (c *poolConn) obeysTimer(setByUser bool) bool {
 	return !c.guardsState() && (setByUser || !c.outlivesDefaultTimers())
 }
+
+// hasChoresLocked reports whether the pool, and not the last borrower, has work for the resetter on this connection.
+func (c *poolConn) hasChoresLocked() bool { return c.hasClosedStatements || c.surveyDue }
 
 // keepsItsTurnLocked reports whether a program that makes one call at a time depends on getting this very connection
 // again. Whoever sends such a connection to be cleaned waits until it is back.

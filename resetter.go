@@ -15,14 +15,15 @@ type resetter struct {
 type resetJob struct {
 	conn     *poolConn
 	endLease func() error // closes what an Acquire's borrower left open; may be nil
+	survey   bool
 	done     chan struct{}
 }
 
 // resetLocked sends c to be cleaned. The channel closes once c is back in the pool or retired, within CheckTimeout.
 func (p *Pool) resetLocked(c *poolConn, endLease func() error) <-chan struct{} {
 	p.moveLocked(c, stateChecking)
-	c.hasClosedStatements = false
-	job := resetJob{conn: c, endLease: endLease, done: make(chan struct{})}
+	job := resetJob{conn: c, endLease: endLease, survey: c.surveyDue, done: make(chan struct{})}
+	c.hasClosedStatements, c.surveyDue = false, false
 	if p.resetter.stopped {
 		go p.reset(job) // a borrower that outlived Close
 	} else {
@@ -85,7 +86,7 @@ func (p *Pool) clean(ctx context.Context, job resetJob) error {
 	if err := job.conn.restoreSession(ctx); err != nil {
 		return err
 	}
-	if job.conn.wantsSurvey {
+	if job.survey || job.conn.wantsSurvey {
 		if err := p.resurvey(ctx, job.conn); err != nil {
 			return err
 		}

@@ -79,6 +79,7 @@ func (h *handle) isLeased(cl *call) bool {
 // beforeStatement decides whether cl's effects are allowed and whether they will stay, and tells the session.
 func (h *handle) beforeStatement(ctx context.Context, cl *call) error {
 	c := h.conn
+	c.trail.note(cl.query)
 	if c.session.ManualCommit() {
 		h.noteImplicitTransaction(cl)
 	}

@@ -6,12 +6,15 @@ import "database/sql"
 //
 // The embedded fields mean what they do in database/sql, and describe real connections. OpenConnections is
 // Idle + InUse + Checking. WaitCount and WaitDuration cover the callers that found the pool at its limit.
+// MaxOpenConnections is the limit in force, which ServerShare may hold below MaxOpen.
 type Stats struct {
 	sql.DBStats
 
 	Checking int // connections being pinged or cleaned
 	Dialing  int // connections being opened
 	Waiting  int // callers without a connection yet
+
+	Suspended bool // between Suspend and Resume
 
 	Acquires int64 // connections lent
 	Timeouts int64 // waits ended by AcquireTimeout or the caller's deadline
@@ -30,6 +33,10 @@ type Stats struct {
 	StatementEvictions int64 // cached statements closed before their connection
 
 	Closed ClosedStats
+
+	WaitTime Histogram // of every request for a connection; 0 if one was ready
+	HoldTime Histogram // of every loan that has ended
+	DialTime Histogram // of every dial that succeeded
 }
 
 // ClosedStats counts the connections that left the pool, by reason.
@@ -42,6 +49,7 @@ type ClosedStats struct {
 	Canceled     int64 // lost when a caller's context ended during a statement
 	QueryTimeout int64 // ran past QueryTimeout
 	Failover     int64 // led to a server that refused writes
+	Recycled     int64 // by Recycle or Suspend
 	Discarded    int64 // by Conn.Discard, or by a panic or driver.ErrBadConn in Raw
 	ResetFailed  int64 // could not be cleaned of what a borrower left
 	PoolClosed   int64 // by Close or Shutdown
@@ -60,6 +68,7 @@ const (
 	closedCanceled
 	closedQueryTimeout
 	closedFailover
+	closedRecycled
 	closedDiscarded
 	closedResetFailed
 	closedWithPool
@@ -75,6 +84,7 @@ func (s *ClosedStats) count(reason closeReason) {
 		closedCanceled:     &s.Canceled,
 		closedQueryTimeout: &s.QueryTimeout,
 		closedFailover:     &s.Failover,
+		closedRecycled:     &s.Recycled,
 		closedDiscarded:    &s.Discarded,
 		closedResetFailed:  &s.ResetFailed,
 		closedWithPool:     &s.PoolClosed,
@@ -99,5 +109,7 @@ func (p *Pool) Stats() Stats {
 	if cache := p.cache; cache != nil {
 		s.StatementHits, s.StatementMisses, s.StatementEvictions = cache.hits.Load(), cache.misses.Load(), cache.evictions.Load()
 	}
+	s.Suspended = p.steering.suspended
+	s.WaitTime, s.HoldTime, s.DialTime = p.timings.wait.export(), p.timings.hold.export(), p.timings.dial.export()
 	return s
 }

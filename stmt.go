@@ -76,6 +76,7 @@ func (h *handle) prepare(ctx context.Context, query string) (driver.Stmt, error)
 
 func (h *handle) prepareOnce(ctx context.Context, query string) (driver.Stmt, error) {
 	raw := h.conn.raw
+	h.conn.trail.note(query)
 	return timed(ctx, h, dialect.BlocksAnywhere, func(ctx context.Context) (driver.Stmt, error) {
 		return drivercall.Prepare(ctx, raw, query)
 	})

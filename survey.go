@@ -8,16 +8,20 @@ import (
 
 // greet asks a new connection's server about itself.
 func (p *Pool) greet(ctx context.Context, c *poolConn) (err error) {
-	if p.dialect.Survey != nil {
-		c.server, err = p.dialect.Survey(ctx, c.raw, p.kills())
+	if p.dialect.Survey == nil {
+		return nil
 	}
+	if c.server, err = p.dialect.Survey(ctx, c.raw, p.kills()); err != nil {
+		return err
+	}
+	p.followServerLimit(&c.server)
 	if c.server.IdleLimit > 0 && p.cfg.CheckInterval < never {
 		c.pingEvery = min(c.pingEvery, c.server.IdleLimit/2)
 	}
-	if err == nil && p.cache != nil && c.server.Known && p.cache.budget.claimCount(p.now()) {
+	if p.cache != nil && c.server.Known && p.cache.budget.claimCount(p.now()) {
 		return p.countStatements(ctx, c, &c.server)
 	}
-	return err
+	return nil
 }
 
 // noteGreetingLocked applies what a new connection has learned.
@@ -41,6 +45,7 @@ func (p *Pool) resurvey(ctx context.Context, c *poolConn) error {
 	if err != nil || !server.Known {
 		return err
 	}
+	p.followServerLimit(&server)
 	p.mu.Lock()
 	failedOver := c.turnedReadOnly(&server) && p.writeRefusedLocked(c, p.now())
 	p.mu.Unlock()

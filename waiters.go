@@ -24,6 +24,7 @@ type waiter struct {
 	since    time.Duration   // when the caller first asked
 	queuedAt time.Duration   // later than since, if its first connection turned out to be dead
 	deadline time.Duration   // the caller's own, or never
+	waited   time.Duration   // set when it leaves the queue
 	atLimit  bool            // no dial or ping could have served it; database/sql counts only such waits
 }
 
@@ -111,8 +112,10 @@ func (p *Pool) enqueueLocked(ctx context.Context, deadline time.Time, since, now
 
 func (p *Pool) dequeueLocked(w *waiter, now time.Duration) {
 	p.waiters.remove(w)
+	w.waited = max(now-w.queuedAt, 0)
+	p.timings.wait.add(w.waited)
 	if w.atLimit {
-		p.counters.WaitDuration += max(now-w.queuedAt, 0)
+		p.counters.WaitDuration += w.waited
 	}
 	if p.waiters.len() == 0 {
 		p.opener.window = baseDialWindow
@@ -152,6 +155,7 @@ func (p *Pool) await(ctx context.Context, w *waiter) (*poolConn, error) {
 			g = p.giveUp(w, ctx.Err())
 		}
 	}
+	p.observe(waitSample, w.waited)
 	w.ctx = nil
 	p.waiters.spare.Put(w)
 	return g.conn, g.err

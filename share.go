@@ -1,0 +1,56 @@
+package sqlpool
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/sqlpool/sqlpool/internal/dialect"
+)
+
+// safeServerShare is how much of a server's limit all its clients should stay within. The rest is for deploys,
+// during which old and new processes overlap, and for the administrator.
+const safeServerShare = 0.8
+
+// followServerLimit takes what a survey has found out about max_connections.
+func (p *Pool) followServerLimit(server *dialect.Server) {
+	share := p.cfg.ServerShare
+	p.mu.Lock()
+	current := p.limits
+	p.shareReadAt = p.now()
+	p.mu.Unlock()
+
+	switch {
+	case share == 0:
+		maxOpen := min(current.maxOpen, current.wrappedLimit)
+		if server.Known && float64(maxOpen) > safeServerShare*float64(server.MaxConnections) {
+			p.log.warnOnce("Config.MaxOpen is above 80% of the connections that the server allows; lower it or set Config.ServerShare",
+				slog.Int("max_open", orNone(maxOpen)), slog.Int("server_limit", server.MaxConnections))
+		}
+	case !server.Known:
+		p.log.warnOnce("the server does not tell how many connections it allows, so Config.ServerShare has no effect")
+		p.changeLimits(func(l *limits) { l.shareLimit = unlimited })
+	default:
+		const roundingSlack = 1e-9 // a share such as 0.75/6 is seldom exact
+		if allowed := max(int(share*float64(server.MaxConnections)+roundingSlack), 1); allowed != current.shareLimit {
+			p.changeLimits(func(l *limits) { l.shareLimit = allowed })
+		}
+	}
+}
+
+// rereadServerLimitLocked has one connection ask again, once in a while.
+func (p *Pool) rereadServerLimitLocked(now time.Duration) {
+	if p.cfg.ServerShare == 0 || now-p.shareReadAt < min(p.cfg.CheckInterval, defaultCheckInterval) {
+		return
+	}
+	p.shareReadAt = now
+	for _, c := range p.freeConn {
+		if !c.kept.some {
+			c.surveyDue = true
+			p.resetLocked(c, nil)
+			return
+		}
+	}
+	if c := p.busy.Last(); c != nil {
+		c.surveyDue = true
+	}
+}
