@@ -190,7 +190,7 @@ func (p *Pool) dialSucceededLocked(d *dial, result dialResult, now time.Duration
 	}
 	p.noteGreetingLocked(c)
 
-	c.usedAt, c.provenAt, c.clearedOf = now, now, p.suspicions
+	c.openedAt, c.usedAt, c.provenAt, c.clearedOf = now, now, now, p.suspicions
 	if n := len(p.freeConn); n > 0 && p.freeConn[n-1].kept.some {
 		c.usedAt = p.freeConn[n-1].usedAt - 1 // it must not take the turn of a connection that carries state
 	}

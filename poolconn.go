@@ -42,7 +42,7 @@ type poolConn struct {
 	validator         driver.Validator
 	pinger            driver.Pinger
 	canExec, canQuery bool
-	openedAt          time.Duration
+	openedAt          time.Duration  // when it joined the pool
 	lifeShare         float64        // of MaxLifetime
 	serial            int64          // of its dial
 	server            dialect.Server // as it was at the dial
@@ -77,7 +77,6 @@ func (p *Pool) newPoolConn(raw driver.Conn, onLoan *sql.Conn) *poolConn {
 	c := &poolConn{
 		pool: p, raw: raw, onLoan: onLoan,
 		canExec: drivercall.CanExec(raw), canQuery: drivercall.CanQuery(raw),
-		openedAt:      p.now(),
 		lifeShare:     1 - lifetimeSpread*rand.Float64(),
 		session:       p.dialect.NewSession(raw),
 		stmts:         connStatements{sheds: p.sheds.Load()},
