@@ -160,7 +160,8 @@ func (p *Pool) idleTooLongLocked(c *poolConn, now time.Duration) bool {
 }
 
 func (c *poolConn) obeysTimer(setByUser bool) bool {
-	return !c.guardsState() && (setByUser || !c.outlivesDefaultTimers())
+	// A mock cannot be opened again once its last connection has closed.
+	return !c.pool.dialect.Scripted && !c.guardsState() && (setByUser || !c.outlivesDefaultTimers())
 }
 
 // hasChoresLocked reports whether the pool, and not the last borrower, has work for the resetter on this connection.
