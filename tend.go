@@ -12,16 +12,13 @@ const minPatience = 250 * time.Millisecond
 // task, which is still running if the driver ignores its context.
 //
 // Waiters count on such a connection, so that a ping or a reset causes no dial. Once the work has taken longer than a
-// dial would, they stop counting on it, and overdueLocked is called.
+// dial would, overdueLocked is called, and they stop counting on it if another connection is as good.
 func (p *Pool) tend(ctx context.Context, c *poolConn, work func(context.Context) error, overdueLocked func()) (*task, error) {
 	ctx, cancel := withTimeout(ctx, p.cfg.CheckTimeout)
 	defer cancel()
 	t := startTask(func() error { return work(ctx) })
 
-	var overdue <-chan time.Time
-	if p.dialect.Replaceable {
-		overdue = time.After(max(minPatience, 2*p.opener.meanDial()))
-	}
+	overdue := time.After(max(minPatience, 2*p.opener.meanDial()))
 	for {
 		select {
 		case <-t.done:
@@ -30,7 +27,9 @@ func (p *Pool) tend(ctx context.Context, c *poolConn, work func(context.Context)
 			return t, ctx.Err()
 		case <-overdue:
 			p.mu.Lock()
-			p.stopExpectingLocked(c)
+			if p.dialect.Replaceable {
+				p.stopExpectingLocked(c)
+			}
 			overdueLocked()
 			p.supplyLocked(p.now())
 			p.mu.Unlock()
