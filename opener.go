@@ -2,6 +2,7 @@ package sqlpool
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -138,7 +139,7 @@ func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, n
 	go func() {
 		defer cancel()
 		result, err := p.runDial(ctx, d)
-		if err != nil && p.running.Err() == nil && ctx.Err() == nil {
+		if err != nil && p.running.Err() == nil && ctx.Err() == nil && !errors.Is(err, errWrappedBusy) {
 			p.log.warn("cannot open a connection", errorAttr(err))
 		}
 		if err == nil {
@@ -171,7 +172,7 @@ func (p *Pool) endDial(d *dial, result dialResult, err error) {
 	switch {
 	case err == nil:
 		p.dialSucceededLocked(d, result, now)
-	case !d.withdrawn && !p.life.closing:
+	case !d.withdrawn && !p.life.closing && !errors.Is(err, errWrappedBusy):
 		p.dialFailedLocked(err, now)
 	}
 	p.announceLocked()

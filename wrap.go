@@ -56,6 +56,9 @@ type wrappedDB struct {
 	owed              bool  // the next connection to come free goes back
 }
 
+// errWrappedBusy ends a dial that only waited its turn. That is no failure: AcquireTimeout bounds the wait.
+var errWrappedBusy = errors.New("sqlpool: every connection of the wrapped DB is in use")
+
 // take borrows one of the DB's connections.
 //
 // The sql.Conn keeps the connection ours, so Raw need not stay open. It must not: it holds a lock that the DB's own
@@ -70,6 +73,9 @@ func (w *wrappedDB) take(ctx context.Context) (driver.Conn, *sql.Conn, error) {
 		mayBeStale := w.db.Stats().Idle > 0
 		onLoan, err := w.db.Conn(ctx)
 		if err != nil {
+			if s := w.db.Stats(); ctx.Err() != nil && s.MaxOpenConnections > 0 && s.InUse >= s.MaxOpenConnections {
+				err = errWrappedBusy
+			}
 			return nil, nil, err
 		}
 		var raw driver.Conn
