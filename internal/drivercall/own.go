@@ -25,6 +25,14 @@ func Run(ctx context.Context, conn driver.Conn, query string) error {
 // ReadAll runs one of the pool's own queries and returns its rows, which share no memory with the driver.
 func ReadAll(ctx context.Context, conn driver.Conn, query string) ([][]driver.Value, error) {
 	rows, err := Query(ctx, conn, query, nil)
+	if errors.Is(err, driver.ErrSkip) {
+		var stmt driver.Stmt
+		if stmt, err = Prepare(ctx, conn, query); err != nil {
+			return nil, err
+		}
+		defer stmt.Close() //nolint:errcheck // the rows have been read by then
+		rows, err = StmtQuery(ctx, stmt, nil)
+	}
 	if err != nil {
 		return nil, err
 	}
