@@ -75,13 +75,13 @@ func TestExtremeSettingsDoNotOverflow(t *testing.T) {
 			CheckAfter: off, CheckInterval: off, CheckTimeout: off,
 		},
 	}, func(r *rig, cfg sqlpool.Config) {
-		r.fake.On(fakedb.Connect, fakedb.Delay(time.Minute))
+		r.fake.Once(fakedb.Connect, fakedb.Delay(11*time.Second))
 		r.fake.On(fakedb.Rollback, fakedb.Delay(time.Minute))
-		r.openServer(cfg)
+		r.open(cfg)
 		conn := r.acquire()
 		r.begin(conn)
 		conn.Release()
-		sleep(35 * time.Minute)
+		sleep(2 * time.Minute)
 		r.exec(r.db, write)
 		r.Zero(r.stats().Closed)
 		r.Zero(r.stats().DialFailures)

@@ -301,14 +301,24 @@ func TestDefaultTimersSpareConnectionsThatMayHoldData(t *testing.T) {
 
 func TestLifetimesAreSpreadOverTheLastTenth(t *testing.T) {
 	simulate(t, func(r *rig) {
-		r.openServer(sqlpool.Config{MaxOpen: 100, IdleTimeout: off, CheckInterval: off})
+		r.openServer(sqlpool.Config{MaxOpen: 100, MaxLifetime: 100 * time.Second, IdleTimeout: off, CheckInterval: off})
 		r.fill(100)
-		sleep(27 * time.Minute)
-		r.Equal(100, r.stats().Idle)
 		sleep(90 * time.Second)
+		r.Equal(100, r.stats().Idle)
+		sleep(5 * time.Second)
 		r.InDelta(50, r.stats().Idle, 35)
-		sleep(91 * time.Second)
+		sleep(6 * time.Second)
 		r.EqualValues(100, r.stats().MaxLifetimeClosed)
+	})
+}
+
+func TestAServerConnectionLivesHalfAnHourByDefault(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.openServer(sqlpool.Config{MinIdle: 1, CheckInterval: off})
+		sleep(27 * time.Minute)
+		r.Equal(1, r.id(r.db))
+		sleep(3*time.Minute + time.Second)
+		r.Equal(2, r.id(r.db))
 	})
 }
 
