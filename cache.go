@@ -5,7 +5,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"sync/atomic"
+	"time"
 
+	"github.com/sqlpool/sqlpool/internal/sqlscan"
 	"github.com/sqlpool/sqlpool/internal/stmtcache"
 )
 
@@ -16,15 +18,19 @@ type statementCache struct {
 	sightings stmtcache.Sightings
 	budget    statementBudget
 
+	schemaChanges atomic.Uint64 // sent through the pool
+
 	held                    atomic.Int64 // on all connections
 	hits, misses, evictions atomic.Int64
 }
 
 // cachedStatement is a driver statement for one text and one shape of arguments.
 type cachedStatement struct {
-	stmt     driver.Stmt
-	key      string
-	rowsLoan uint64 // the last loan in which it ran a query, whose rows may be open until that ends
+	stmt      driver.Stmt
+	key       string
+	schema    uint64 // the cache's schemaChanges when it was prepared
+	expiresAt time.Duration
+	rowsLoan  uint64 // the last loan in which it ran a query, whose rows may be open until that ends
 }
 
 // cacheKey returns the key of cl, which is valid until the next call, or nil if cl must not use the cache.
@@ -53,9 +59,37 @@ func (h *handle) findCached(cl *call) bool {
 	if cached == nil {
 		return false
 	}
+	if cached.schema != h.pool.cache.schemaChanges.Load() || h.conn.lentAt > cached.expiresAt {
+		h.evictStale(cached)
+		return false
+	}
 	h.pool.cache.hits.Add(1)
 	h.useCached(cl, cached)
 	return true
+}
+
+func (h *handle) evictStale(cached *cachedStatement) {
+	if c := h.conn; cached.rowsLoan == c.loans {
+		h.pool.uncache(c, cached)
+		h.pool.cache.evictions.Add(1)
+		c.stmts.doom(cached.stmt)
+		return
+	}
+	_ = h.evictNow(cached) // if the connection is dead, the call says so
+}
+
+// noteSchemaChange follows a statement that did not come from the cache. After DDL the server would prepare the cached
+// ones again by itself, but not quite as it prepares fresh ones.
+func (h *handle) noteSchemaChange(cl *call) {
+	cache := h.pool.cache
+	if cache == nil || cache.held.Load() == 0 {
+		return
+	}
+	// A temporary table is the session's own affair, and would otherwise empty the cache for each request that makes one.
+	temporary := cl.effects != nil && !cl.effects.Batch && cl.effects.Touches&sqlscan.TempTable != 0
+	if !temporary && h.pool.dialect.Reuse.Outdates(cl.query) {
+		cache.schemaChanges.Add(1)
+	}
 }
 
 func (h *handle) useCached(cl *call, cached *cachedStatement) {
@@ -94,7 +128,10 @@ func (h *handle) admit(ctx context.Context, cl *call) error {
 		}
 	}
 
-	cached := &cachedStatement{key: string(key)}
+	cached := &cachedStatement{
+		key: string(key), schema: cache.schemaChanges.Load(),
+		expiresAt: h.pool.now() + duration(h.pool.dialect.Reuse.MaxAge(&c.server), never),
+	}
 	var err error
 	if cached.stmt, err = h.prepare(ctx, cl.query); err != nil {
 		return err

@@ -54,6 +54,9 @@ func (h *handle) planUnprepared(ctx context.Context, cl *call) error {
 		if cl.args, err = drivercall.ConvertArgs(c.raw, nil, cl.args); err != nil || h.findCached(cl) {
 			return err
 		}
+		if c.stuck != nil { // in closing a stale statement
+			return driver.ErrBadConn
+		}
 	}
 	cl.effects = h.pool.dialect.Inspect(cl.query)
 	return nil
@@ -102,6 +105,9 @@ func send[T any](ctx context.Context, h *handle, cl *call, run func(call, contex
 	err = h.leave(ctx, err)
 	if cl.effects != nil {
 		h.afterStatement(cl, err)
+	}
+	if cl.cached == nil && !h.skipped {
+		h.noteSchemaChange(cl)
 	}
 	if err == nil {
 		return result, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sqlpool/sqlpool"
 	"github.com/sqlpool/sqlpool/internal/testenv/server"
 )
 
@@ -68,6 +69,30 @@ func TestKnownLimitOnMySQL(t *testing.T) {
 			assert.NotEqual(t, want, got)
 		})
 	}
+}
+
+func TestDDLOnAnotherConnectionOfThePoolRenewsKeptStatements(t *testing.T) {
+	target := server.Fresh(t, server.MySQL)
+	pool, err := sqlpool.Open(target.Driver, target.DSN(), sqlpool.Config{})
+	require.NoError(t, err)
+	defer pool.Close()
+	conn, err := pool.Acquire(t.Context())
+	require.NoError(t, err)
+	defer conn.Release()
+	count := func() (n int) {
+		require.NoError(t, conn.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM cars WHERE built = ?", 69).Scan(&n))
+		return n
+	}
+	_, err = pool.DB().Exec("CREATE TABLE cars (built YEAR, KEY (built)) SELECT 2069 AS built")
+	require.NoError(t, err)
+	fresh := count()
+	require.Equal(t, []int{fresh, fresh}, []int{count(), count()})
+	require.EqualValues(t, 1, pool.Stats().StatementHits)
+
+	_, err = pool.DB().Exec("/* migration */ alter table cars add extra int")
+	require.NoError(t, err)
+	require.Equal(t, fresh, count())
+	require.EqualValues(t, 1, pool.Stats().StatementHits)
 }
 
 func TestKeptStatementReadsTheClockAgain(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sqlpool/sqlpool"
 	"github.com/sqlpool/sqlpool/internal/testenv/server"
 )
 
@@ -18,7 +18,7 @@ type twin struct {
 	databases [2]string
 }
 
-// twins go through the same history: plain with database/sql alone, subject with a statement cache.
+// twins go through the same history: plain with database/sql alone, subject through the pool.
 type twins struct {
 	t              *testing.T
 	plain, subject twin
@@ -40,9 +40,9 @@ func newTwins(t *testing.T, kind server.Kind, params ...string) *twins {
 			side.db.SetMaxOpenConns(1)
 			continue
 		}
-		cfg, err := mysql.ParseDSN(first.DSN(params...))
+		pool, err := sqlpool.Open(first.Driver, first.DSN(params...), sqlpool.Config{MaxOpen: 1, Session: sqlpool.SessionKeep})
 		require.NoError(t, err)
-		side.db, w.hits = openSubject(t, cfg, kind == server.MariaDB)
+		side.db, w.hits = pool.DB(), func() int64 { return pool.Stats().StatementHits }
 		t.Cleanup(func() { require.NoError(t, side.db.Close()) })
 	}
 	for i, tables := range w.tables {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"encoding/binary"
+	"regexp"
+	"strings"
+	"time"
 
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 )
@@ -15,6 +18,12 @@ type Reuse interface {
 
 	// AppendKey appends what two calls must have in common to share a statement. False means that this one may not.
 	AppendKey(dst []byte, query string, args []driver.NamedValue, server *Server) ([]byte, bool)
+
+	// Outdates reports whether running query may make the server prepare kept statements again.
+	Outdates(query string) bool
+
+	// MaxAge returns how long a statement may be kept, or 0 for as long as its connection.
+	MaxAge(server *Server) time.Duration
 
 	// Count returns how many statements all clients have prepared, if the server will tell.
 	Count(ctx context.Context, conn driver.Conn) (count int, known bool, err error)
@@ -32,6 +41,33 @@ func (mysqlReuse) AppendKey(dst []byte, query string, args []driver.NamedValue, 
 	}
 	dst = binary.LittleEndian.AppendUint16(dst, uint16(len(query))) // so that no text ends in what passes for a shape
 	return AppendMySQLShape(append(dst, query...), args, server.MariaDB)
+}
+
+var mysqlSchemaWord = regexp.MustCompile(`(?i)(\b|\d)(ALTER|CREATE|DROP|RENAME|TRUNCATE|FLUSH|ANALYZE|OPTIMIZE|REPAIR)\b`)
+
+func (mysqlReuse) Outdates(query string) bool {
+	text := strings.TrimRight(strings.TrimSpace(query), ";")
+	for _, verb := range [...]string{"SELECT", "INSERT", "UPDATE", "DELETE"} {
+		if len(text) > len(verb) && strings.EqualFold(text[:len(verb)], verb) {
+			_, rest, batch := strings.Cut(text, ";")
+			if !batch {
+				return false
+			}
+			text = rest
+		}
+	}
+	return len(text) > maxReusedText || mysqlSchemaWord.MatchString(text)
+}
+
+// mysqlMaxAge bounds how long a statement goes on with the types that it got when another client's DDL,
+// which the pool cannot see, made the server prepare it again.
+const mysqlMaxAge = 10 * time.Second
+
+func (mysqlReuse) MaxAge(server *Server) time.Duration {
+	if server.MariaDB {
+		return 0
+	}
+	return mysqlMaxAge
 }
 
 func (mysqlReuse) Count(ctx context.Context, conn driver.Conn) (int, bool, error) {
