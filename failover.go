@@ -39,7 +39,7 @@ func (h *handle) noteFault(err error) {
 	case fault != dialect.TransactionReadOnly || h.readOnlyTx:
 		return
 	case (h.transactions > 0 || c.session.Dirty() || c.kept.some) && c.server.Known && !c.server.ReadOnly:
-		c.wantsSurvey = true // the caller may have asked for it in SQL; the server will say
+		c.wantsSurvey, c.refusedWrite = true, true // the caller may have asked for it in SQL; the server will say
 		return
 	}
 	h.pool.mu.Lock()

@@ -234,6 +234,7 @@ func (p *Pool) release(c *poolConn) (idle bool) {
 		return false
 	}
 	dirty := c.dirty()
+	mayFailOver := c.refusedWrite // then the borrower waits to learn, or its next write would meet the same server
 	now := p.loanEnding(c)
 	p.mu.Lock()
 	p.endLoanLocked(c, now)
@@ -244,7 +245,7 @@ func (p *Pool) release(c *poolConn) (idle bool) {
 		p.offerLocked(c, now)
 		idle = c.state == stateIdle
 	}
-	inOrder := reset != nil && c.keepsItsTurnLocked()
+	inOrder := reset != nil && (c.keepsItsTurnLocked() || mayFailOver)
 	p.mu.Unlock()
 	if inOrder {
 		<-reset

@@ -67,6 +67,7 @@ type poolConn struct {
 	driverResetAt time.Duration
 	interrupted   bool // a context ended in a way that may have cost the connection
 	wantsSurvey   bool
+	refusedWrite  bool  // and only that survey can tell whether the server has turned read-only
 	stuck         *task // an abandoned call, which may still be in the driver; nothing else may touch raw
 	session       dialect.Session
 	kept          keptState

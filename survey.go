@@ -37,7 +37,7 @@ func (p *Pool) noteGreetingLocked(c *poolConn) {
 
 // resurvey asks again, on a connection that the pool is tending.
 func (p *Pool) resurvey(ctx context.Context, c *poolConn) error {
-	c.wantsSurvey = false
+	c.wantsSurvey, c.refusedWrite = false, false
 	if !c.server.Known || c.inKeptTransaction() {
 		return nil
 	}
