@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"database/sql/driver"
+	"errors"
 	"reflect"
 	"strings"
 )
@@ -63,4 +64,16 @@ func declaredUnder(d driver.Driver, root string) bool {
 		t = t.Elem()
 	}
 	return strings.HasPrefix(t.PkgPath()+"/", root+"/")
+}
+
+// errorField returns a field of a driver's error, whose type cannot be imported, or the zero Value.
+func errorField(err error, name string) reflect.Value {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct {
+			if field := v.FieldByName(name); field.IsValid() {
+				return field
+			}
+		}
+	}
+	return reflect.Value{}
 }

@@ -3,9 +3,7 @@ package dialect
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"maps"
-	"reflect"
 	"strings"
 	"unicode/utf8"
 
@@ -226,12 +224,8 @@ func isASCII(s string) bool {
 
 // refusalNumber returns the number of an error that the server sent, or zero.
 func refusalNumber(err error) uint64 {
-	for ; err != nil; err = errors.Unwrap(err) {
-		if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct {
-			if number := v.FieldByName("Number"); number.CanUint() {
-				return number.Uint()
-			}
-		}
+	if number := errorField(err, "Number"); number.CanUint() {
+		return number.Uint()
 	}
 	return 0
 }

@@ -3,18 +3,36 @@ package dialect
 import (
 	"context"
 	"database/sql/driver"
+	"reflect"
 	"time"
 
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 )
 
-const postgresReadOnlyTransaction = "25006" // on a standby too
+const (
+	postgresReadOnlyTransaction = "25006" // on a standby too
+	postgresNotSupported        = "0A000"
+)
 
 func classifyPostgres(err error) Fault {
-	if refusalState(err) == postgresReadOnlyTransaction {
+	switch refusalState(err) {
+	case postgresReadOnlyTransaction:
 		return TransactionReadOnly
+	case postgresNotSupported:
+		// A standby's answer to BEGIN READ WRITE, which is how lib/pq begins. The message may be in any language.
+		if refusalRoutine(err) == "call_bool_check_hook" {
+			return ServerReadOnly
+		}
 	}
 	return NoFault
+}
+
+// refusalRoutine returns the name of the server's function that raised err. Neither driver has a method for it.
+func refusalRoutine(err error) string {
+	if routine := errorField(err, "Routine"); routine.Kind() == reflect.String {
+		return routine.String()
+	}
+	return ""
 }
 
 // Reserved slots are not ours to use. A setting that this version lacks counts as 0, and a limit of -1 is none.
