@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/sqlpool/sqlpool/internal/dialect"
@@ -16,7 +17,8 @@ type dial struct {
 	holdsAtStart uint64
 	victim       *dialect.Server // of an abandoned session that the new connection must end; may be nil
 	cancel       context.CancelFunc
-	withdrawn    bool // cancelled by the opener, so its error is no failure; guarded by the pool's mutex
+	killing      atomic.Bool // it has reached the server, and may be waiting for its victim to go
+	withdrawn    bool        // cancelled by the opener, so its error is no failure; guarded by the pool's mutex
 }
 
 // dialResult is how a dial ended.
@@ -84,6 +86,7 @@ func (p *Pool) open(ctx context.Context, d *dial, result *dialResult) error {
 	}
 	result.took = p.now() - d.startedAt
 	if d.victim != nil {
+		d.killing.Store(true)
 		if result.kill, err = p.killFrom(ctx, c, d.victim); err != nil {
 			return err
 		}

@@ -168,7 +168,11 @@ func (p *Pool) endDial(d *dial, result dialResult, err error) {
 	now := p.now()
 	p.opener.dials = slices.DeleteFunc(p.opener.dials, func(other *dial) bool { return other == d })
 	p.countStalledLocked(now)
-	p.countKillLocked(result.kill)
+	if err != nil && d.withdrawn && result.kill.skipped && p.killing.Err() == nil {
+		p.startDialLocked(p.dialValuesLocked(), d.victim, now) // the new attempt takes over the kill
+	} else {
+		p.countKillLocked(result.kill)
+	}
 	switch {
 	case err == nil:
 		p.dialSucceededLocked(d, result, now)
@@ -185,7 +189,7 @@ func (p *Pool) dialSucceededLocked(d *dial, result dialResult, now time.Duration
 	p.timings.dial.add(result.took)
 	o.mean.Store(int64(runningMean(o.meanDial(), result.took)))
 	for _, overtaken := range o.dials[:o.stalled] {
-		if overtaken.victim == nil && now-overtaken.startedAt > stalledAfter(now-d.startedAt) {
+		if !overtaken.killing.Load() && now-overtaken.startedAt > stalledAfter(now-d.startedAt) {
 			overtaken.withdraw()
 		}
 	}
