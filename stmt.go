@@ -78,7 +78,12 @@ func (h *handle) prepareOnce(ctx context.Context, query string) (driver.Stmt, er
 	raw := h.conn.raw
 	h.conn.trail.note(query)
 	return timed(ctx, h, dialect.BlocksAnywhere, func(ctx context.Context) (driver.Stmt, error) {
-		return drivercall.Prepare(ctx, raw, query)
+		prepared, err := drivercall.Prepare(ctx, raw, query)
+		if err == nil && ctx.Err() != nil && h.pool.mayAbandon(dialect.BlocksAnywhere) {
+			_ = prepared.Close() // the caller may have left, and nobody else knows of it
+			return nil, ctx.Err()
+		}
+		return prepared, err
 	})
 }
 
