@@ -1,0 +1,189 @@
+package sqlpool_test
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/sqlpool/sqlpool"
+	"github.com/sqlpool/sqlpool/internal/fakedb"
+)
+
+// threadList makes the fake a MySQL server on which a write runs until its thread is killed.
+type threadList struct {
+	*rig
+	windDown time.Duration // of a killed thread
+	refusal  error         // of KILL
+
+	mu       sync.Mutex
+	identity threadIdentity // as the server reports it from now on
+	killedAt map[int]time.Time
+}
+
+type threadIdentity struct{ server, startedAt, account, host string }
+
+func simulateThreads(t *testing.T, test func(*threadList)) {
+	simulateOn(t, fakedb.LikeMySQL(), func(r *rig) {
+		l := &threadList{rig: r, identity: threadIdentity{"A", "1000", "app", "client"}, killedAt: map[int]time.Time{}}
+		r.fake.Respond(l.answer)
+		r.fake.On(fakedb.Exec, fakedb.Steps(fakedb.ForQuery(write, fakedb.Stall(nil)), l.kill))
+		test(l)
+	})
+}
+
+func (l *threadList) start(cfg sqlpool.Config) {
+	cfg.Dialect = sqlpool.DialectMySQL
+	l.open(cfg)
+}
+
+func (l *threadList) answer(call fakedb.Call) []fakedb.Table {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	client := func(id int) string { return fmt.Sprintf("%s@%s:%d", l.identity.account, l.identity.host, 4000+id) }
+	if strings.Contains(call.Query, "VERSION()") {
+		id := call.Conn.ID()
+		facts := []driver.Value{"9.0.0", "0", "28800", "500", "0", "16382",
+			int64(id), l.identity.server, l.identity.startedAt, "9000", client(id)}
+		return []fakedb.Table{{Columns: make([]string, len(facts)), Rows: [][]driver.Value{facts}}}
+	}
+	var id int
+	_, condition, _ := strings.Cut(call.Query, "PROCESSLIST WHERE ")
+	if _, err := fmt.Sscanf(condition, "ID = %d", &id); err != nil {
+		return nil
+	}
+	if at, killed := l.killedAt[id]; killed && time.Since(at) >= l.windDown {
+		return []fakedb.Table{fakedb.Column("client")}
+	}
+	return []fakedb.Table{fakedb.Column("client", client(id))}
+}
+
+func (l *threadList) kill(_ context.Context, call fakedb.Call) error {
+	var id int
+	if n, _ := fmt.Sscanf(call.Query, "KILL CONNECTION %d", &id); n == 0 {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.refusal == nil {
+		l.killedAt[id] = time.Now()
+	}
+	return l.refusal
+}
+
+func (l *threadList) abandonWrite() {
+	l.ErrorIs(errOf(l.db.ExecContext(l.within(100*ms), write)), context.DeadlineExceeded)
+}
+
+func (l *threadList) hasCounted(killed, skipped int) {
+	l.t.Helper()
+	stats := l.stats()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.Len(l.killedAt, killed)
+	l.EqualValues(killed, stats.Kills)
+	l.EqualValues(skipped, stats.KillsSkipped)
+}
+
+func TestAnAbandonedStatementKeepsItsSlotUntilItsThreadHasGone(t *testing.T) {
+	for windDown, wait := range map[time.Duration]time.Duration{0: 0, 500 * ms: 500 * ms, time.Hour: 2 * time.Second} {
+		t.Run(windDown.String(), func(t *testing.T) {
+			simulateThreads(t, func(l *threadList) {
+				l.windDown = windDown
+				l.start(sqlpool.Config{MaxOpen: 1})
+				l.abandonWrite()
+				l.InDelta(wait, timed(func() { l.Equal(2, l.id(l.db)) }), float64(50*ms))
+				l.hasCounted(1, 0)
+				l.Contains(l.killedAt, 1)
+			})
+		})
+	}
+}
+
+func TestAStatementEndedByQueryTimeoutIsKilled(t *testing.T) {
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{QueryTimeout: time.Second})
+		l.ErrorIs(errOf(l.db.Exec(write)), sqlpool.ErrQueryTimeout)
+		l.hasCounted(1, 0)
+	})
+}
+
+func TestKillIsSkippedIfAnyPartOfTheProofIsMissing(t *testing.T) {
+	for name, change := range map[string]func(*threadList){
+		"another server":  func(l *threadList) { l.identity.server = "B" },
+		"a later start":   func(l *threadList) { l.identity.startedAt = "2000" },
+		"another account": func(l *threadList) { l.identity.account = "other" },
+		"another client":  func(l *threadList) { l.identity.host = "elsewhere" },
+		"not permitted":   func(l *threadList) { l.refusal = &mysql.MySQLError{Number: 1095} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulateThreads(t, func(l *threadList) {
+				l.start(sqlpool.Config{MaxOpen: 1})
+				l.fill(1)
+				change(l)
+				l.abandonWrite()
+				l.Equal(2, l.id(l.db))
+				l.hasCounted(0, 1)
+				l.Len(l.logs.with("was not killed"), 1)
+			})
+		})
+	}
+}
+
+func TestKillCanBeTurnedOff(t *testing.T) {
+	for name, cfg := range map[string]sqlpool.Config{"DisableKill": {DisableKill: true}, "TransactionPooling": {TransactionPooling: true}} {
+		t.Run(name, func(t *testing.T) {
+			simulateThreads(t, func(l *threadList) {
+				l.start(cfg)
+				l.abandonWrite()
+				l.hasCounted(0, 0)
+				l.Equal(1, l.counts().Dials)
+			})
+		})
+	}
+}
+
+func TestCloseWaitsForAKill(t *testing.T) {
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{})
+		l.fill(1)
+		l.fake.On(fakedb.Connect, fakedb.Delay(300*ms))
+		l.abandonWrite()
+		l.Equal(300*ms, timed(func() { l.NoError(l.pool.Close()) }))
+		l.hasCounted(1, 0)
+	})
+}
+
+func TestAKillThatCannotReachTheServerIsCountedAsSkipped(t *testing.T) {
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{})
+		l.fill(1)
+		l.fake.On(fakedb.Connect, fakedb.Fail(errRefused))
+		l.abandonWrite()
+		l.hasCounted(0, 1)
+	})
+}
+
+func TestKillsWhoseDialsStallAreSentOnceTheNetworkIsBack(t *testing.T) {
+	const maxOpen = 10
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{MaxOpen: maxOpen})
+		l.fill(maxOpen)
+		l.fake.On(fakedb.Connect, fakedb.Stall(nil))
+		l.Equal(maxOpen, together(maxOpen, 0, func(int) error { return errOf(l.db.ExecContext(l.within(100*ms), write)) }))
+		waiters := l.requestN(maxOpen)
+		sleep(3 * time.Second)
+
+		l.fake.On(fakedb.Connect, nil)
+		sleep(stallNoticed)
+		l.hasCounted(maxOpen, 0)
+		for _, w := range waiters {
+			l.True(w.ended())
+		}
+	})
+}
