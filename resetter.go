@@ -74,6 +74,9 @@ func (p *Pool) reset(job resetJob) {
 	if restored {
 		p.counters.Resets++
 	}
+	if n := len(p.freeConn); n > 0 && c.kept.some {
+		c.usedAt = max(c.usedAt, p.freeConn[n-1].usedAt) // a connection dialled meanwhile must not take its turn
+	}
 	p.offerLocked(c, p.now())
 }
 
