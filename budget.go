@@ -58,25 +58,23 @@ func (p *Pool) countStatements(ctx context.Context, c *poolConn, server *dialect
 	room := server.MaxStatements/2 - count
 	p.cache.budget.allowance.Store(int64((room + budgetShare - 1) / budgetShare))
 	if count > server.MaxStatements/4*3 && p.cache.held.Load() > 0 {
-		p.shedStatements()
+		p.shedStatements(false)
 	}
 	return nil
 }
 
 // shedStatements has every connection close the statements that the pool keeps on it, as soon as it is free.
-// It reports whether there were any.
-func (p *Pool) shedStatements() bool {
+// It reports whether there were any. Unless it is urgent, one that carries state does so after its next loan,
+// since it could lose its turn meanwhile.
+func (p *Pool) shedStatements(urgent bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.statements.latest) == 0 && (p.cache == nil || p.cache.held.Load() == 0) {
 		return false
 	}
 	p.sheds.Add(1)
-	for c := range p.busy.All() {
-		c.hasClosedStatements = true
-	}
 	for _, c := range slices.Clone(p.freeConn) {
-		if !c.kept.some { // it would lose its turn
+		if urgent || !c.kept.some {
 			p.resetLocked(c, nil)
 		}
 	}
@@ -89,7 +87,7 @@ func (h *handle) prepareAfterShedding(ctx context.Context, query string, refusal
 	if p.cache != nil {
 		p.cache.budget.allowance.Store(0)
 	}
-	if !p.shedStatements() && p.now() > time.Duration(p.shedAt.Load())+lastShedPause {
+	if !p.shedStatements(true) && p.now() > time.Duration(p.shedAt.Load())+lastShedPause {
 		return nil, refusal
 	}
 	p.shedAt.Store(int64(p.now()))

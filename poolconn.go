@@ -166,7 +166,9 @@ func (c *poolConn) obeysTimer(setByUser bool) bool {
 }
 
 // hasChoresLocked reports whether the pool, and not the last borrower, has work for the resetter on this connection.
-func (c *poolConn) hasChoresLocked() bool { return c.hasClosedStatements || c.surveyDue }
+func (c *poolConn) hasChoresLocked() bool {
+	return c.hasClosedStatements || c.surveyDue || c.stmts.sheds != c.pool.sheds.Load()
+}
 
 // keepsItsTurnLocked reports whether a program that makes one call at a time depends on getting this very connection
 // again. Whoever sends such a connection to be cleaned waits until it is back.
