@@ -35,17 +35,26 @@ func (b *statementBudget) claimCount(now time.Duration) bool {
 	return int64(now) >= due && b.countAt.CompareAndSwap(due, int64(now+statementCountLife))
 }
 
-// mayKeepAnother spends from the allowance, and has c recount at its release if it is time.
-func (p *Pool) mayKeepAnother(c *poolConn) bool {
+// mayKeepAnother spends from the allowance, and has the server's statements counted again if it is time.
+func (h *handle) mayKeepAnother(ctx context.Context, cl *call) (bool, error) {
+	p, c := h.pool, h.conn
 	b := &p.cache.budget
-	if b.claimCount(p.now()) {
+	switch {
+	case !b.claimCount(p.now()):
+	case h.isLeased(cl):
 		c.wantsSurvey = true
-		return b.allowance.Swap(0) > 0 // an old count is good for one, or a quiet program would never cache
+		return b.allowance.Swap(0) > 0, nil // an old count is good for one, or a quiet program would never cache
+	default:
+		// Before the call, because the next one on the DB may ask about it, as ROW_COUNT() does.
+		recount := func(ctx context.Context) error { return p.resurvey(ctx, c) }
+		if err := timedErr(ctx, h, dialect.BlocksAnywhere, recount); err != nil {
+			return false, err
+		}
 	}
-	return b.allowance.Add(-1) >= 0
+	return b.allowance.Add(-1) >= 0, nil
 }
 
-// countStatements renews the allowance from a connection that no borrower has.
+// countStatements renews the allowance.
 func (p *Pool) countStatements(ctx context.Context, c *poolConn, server *dialect.Server) error {
 	count, known, err := p.dialect.Reuse.Count(ctx, c.raw)
 	if err != nil {

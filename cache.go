@@ -115,7 +115,14 @@ func (h *handle) admit(ctx context.Context, cl *call) error {
 		cache.sightings.Refuse(cl.query)
 		return driver.ErrSkip
 	}
-	if c.stmts.cached.Len() >= cache.size || !h.pool.mayKeepAnother(c) {
+	var hasRoom bool
+	var err error
+	if c.stmts.cached.Len() < cache.size {
+		if hasRoom, err = h.mayKeepAnother(ctx, cl); err != nil {
+			return err
+		}
+	}
+	if !hasRoom {
 		if c.stmts.cached.Len() == 0 {
 			return driver.ErrSkip
 		}
@@ -132,7 +139,6 @@ func (h *handle) admit(ctx context.Context, cl *call) error {
 		key: string(key), schema: cache.schemaChanges.Load(),
 		expiresAt: h.pool.now() + duration(h.pool.dialect.Reuse.MaxAge(&c.server), never),
 	}
-	var err error
 	if cached.stmt, err = h.prepare(ctx, cl.query); err != nil {
 		return err
 	}

@@ -37,20 +37,21 @@ func (p *Pool) followServerLimit(server *dialect.Server) {
 	}
 }
 
-// rereadServerLimitLocked has one connection ask again, once in a while.
+// rereadServerLimitLocked has one connection ask again, once in a while, if the pool is using a share of the server's
+// connections or statements. It passes over one whose last statement may yet be asked about, as ROW_COUNT() does.
 func (p *Pool) rereadServerLimitLocked(now time.Duration) {
-	if p.cfg.ServerShare == 0 || now-p.shareReadAt < min(p.cfg.CheckInterval, defaultCheckInterval) {
+	usesShare := p.cfg.ServerShare > 0 || p.cache != nil && p.cache.held.Load() > 0
+	if !usesShare || now-p.shareReadAt < min(p.cfg.CheckInterval, defaultCheckInterval) {
 		return
 	}
-	p.shareReadAt = now
-	for _, c := range p.freeConn {
-		if !c.kept.some {
-			c.surveyDue = true
+	for i, c := range p.freeConn {
+		if isNext := i == len(p.freeConn)-1; !c.kept.some && (!isNext || now-c.usedAt > defaultCheckAfter) {
+			p.shareReadAt, c.surveyDue = now, true
 			p.resetLocked(c, nil)
 			return
 		}
 	}
-	if c := p.busy.Last(); c != nil {
-		c.surveyDue = true
+	if c := p.busy.Last(); c != nil && p.busy.Len()+p.waiters.len() > 1 {
+		p.shareReadAt, c.surveyDue = now, true
 	}
 }

@@ -35,7 +35,7 @@ func (p *Pool) noteGreetingLocked(c *poolConn) {
 	}
 }
 
-// resurvey asks again, on a connection that the pool is tending.
+// resurvey asks again, on a connection that is between statements.
 func (p *Pool) resurvey(ctx context.Context, c *poolConn) error {
 	c.wantsSurvey, c.refusedWrite = false, false
 	if !c.server.Known || c.inKeptTransaction() {

@@ -23,7 +23,7 @@ func MySQLReusable(query string, mariaDB bool) bool {
 	}
 	for i, token := range tokens {
 		switch {
-		case token == "@":
+		case token == "@", tokens.is(i, "ROW_COUNT", "FOUND_ROWS"): // the pool may ask the server something first
 			return false
 		case token == "?" && !mariaDB && !tokens.typedByColumn(i):
 			return false
