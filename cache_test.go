@@ -296,7 +296,7 @@ func TestAQuietProgramGetsItsStatementCached(t *testing.T) {
 		r.open(sqlpool.Config{})
 		for _, want := range []int{1, 1, 0} {
 			r.Equal(want, r.prepares(r.db, keyed(0), 1))
-			sleep(20 * time.Second)
+			sleep(2 * time.Second) // longer than a count is good for
 		}
 	})
 }
