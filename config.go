@@ -18,7 +18,8 @@ type Config struct {
 
 	// ServerShare is the fraction of the server's max_connections, or of the account's own limit, that the pool may hold,
 	// within MaxOpen. All clients together should stay within 70–80%, so each of six processes sets 0.75/6.
-	// The limit is read at each dial and every CheckInterval, from MySQL, MariaDB and PostgreSQL. The default is off.
+	// The limit is read at each dial and every CheckInterval, from MySQL, MariaDB and PostgreSQL; a MySQL or MariaDB
+	// account's own limit only at each dial. The default is off.
 	ServerShare float64
 
 	// MaxIdle is the most connections kept while unused. It defaults to MaxOpen and never exceeds it.

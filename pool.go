@@ -37,6 +37,7 @@ type Pool struct {
 	observers       atomic.Pointer[[]*Observer] // replaced under mu, never changed
 	checkQueryWorks atomic.Bool
 	sheds           atomic.Uint64 // how often all kept statements were ordered closed
+	loginLimit      atomic.Int64  // the account's limit, as the newest connection was told it
 	shedAt          atomic.Int64  // when a refused Prepare last did so
 
 	// mu guards the rest. database/sql may hold its own locks when it calls us, so they come first:

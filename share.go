@@ -13,7 +13,7 @@ const safeServerShare = 0.8
 
 // followServerLimit takes what a survey has found out about max_connections.
 func (p *Pool) followServerLimit(server *dialect.Server) {
-	share := p.cfg.ServerShare
+	share, serverLimit := p.cfg.ServerShare, server.Connections(int(p.loginLimit.Load()))
 	p.mu.Lock()
 	current := p.limits
 	p.shareReadAt = p.now()
@@ -22,16 +22,16 @@ func (p *Pool) followServerLimit(server *dialect.Server) {
 	switch {
 	case share == 0:
 		maxOpen := min(current.maxOpen, current.wrappedLimit)
-		if server.Known && float64(maxOpen) > safeServerShare*float64(server.MaxConnections) {
+		if server.Known && float64(maxOpen) > safeServerShare*float64(serverLimit) {
 			p.log.warnOnce("Config.MaxOpen is above 80% of the connections that the server allows; lower it or set Config.ServerShare",
-				slog.Int("max_open", orNone(maxOpen)), slog.Int("server_limit", server.MaxConnections))
+				slog.Int("max_open", orNone(maxOpen)), slog.Int("server_limit", serverLimit))
 		}
 	case !server.Known:
 		p.log.warnOnce("the server does not tell how many connections it allows, so Config.ServerShare has no effect")
 		p.changeLimits(func(l *limits) { l.shareLimit = unlimited })
 	default:
 		const roundingSlack = 1e-9 // a share such as 0.75/6 is seldom exact
-		if allowed := max(int(share*float64(server.MaxConnections)+roundingSlack), 1); allowed != current.shareLimit {
+		if allowed := max(int(share*float64(serverLimit)+roundingSlack), 1); allowed != current.shareLimit {
 			p.changeLimits(func(l *limits) { l.shareLimit = allowed })
 		}
 	}

@@ -90,6 +90,19 @@ func TestServerShareFollowsTheServerWhileIdle(t *testing.T) {
 	})
 }
 
+func TestOldSessionsDoNotUndoAChangeToTheAccountsLimit(t *testing.T) {
+	simulateMySQL(t, func(r *mysqlRig) {
+		r.fake.Respond(func(call fakedb.Call) []fakedb.Table {
+			r.accountLimit.Store([]int64{1: 40, 2: 20}[call.Conn.ID()]) // as it was at each one's login
+			return nil
+		})
+		r.open(sqlpool.Config{ServerShare: 0.5})
+		r.acquireN(2)[0].Release()
+		sleep(40 * time.Second)
+		r.Equal(10, r.stats().MaxOpenConnections)
+	})
+}
+
 func TestServerShareGivesWayToMaxOpenIfTheServerDoesNotTell(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.openServer(sqlpool.Config{MaxOpen: 4, ServerShare: 0.01})

@@ -14,6 +14,7 @@ func (p *Pool) greet(ctx context.Context, c *poolConn) (err error) {
 	if c.server, err = p.dialect.Survey(ctx, c.raw, p.kills()); err != nil {
 		return err
 	}
+	p.loginLimit.Store(int64(c.server.LoginLimit))
 	p.followServerLimit(&c.server)
 	if c.server.IdleLimit > 0 && p.cfg.CheckInterval < never {
 		c.pingEvery = min(c.pingEvery, c.server.IdleLimit/2)

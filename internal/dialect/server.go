@@ -13,7 +13,8 @@ type Server struct {
 	MariaDB  bool
 
 	IdleLimit      time.Duration // after which it closes an unused session; 0 if it never does
-	MaxConnections int           // for this account
+	MaxConnections int           // for this account, apart from LoginLimit
+	LoginLimit     int           // a limit on the account's connections that a session knows only as of its login; 0 if none
 	MaxStatements  int           // prepared by all clients together
 
 	session *mysqlThread // nil unless it can be told from every other session of any server
@@ -43,6 +44,9 @@ func number(value driver.Value) int {
 	n, _ := strconv.ParseInt(cell(value), 10, 32) // clamps
 	return int(n)
 }
+
+// Connections returns how many the account may hold, given the LoginLimit of its newest session.
+func (s *Server) Connections(loginLimit int) int { return accountLimit(s.MaxConnections, loginLimit) }
 
 // accountLimit returns the lower of the server's limit and the account's, which is not set unless it is positive.
 func accountLimit(server, account int) int {
