@@ -14,7 +14,8 @@ import (
 )
 
 var (
-	onMySQL = []server.Kind{server.MySQL}
+	onMySQL       = []server.Kind{server.MySQL}
+	onMySQLFamily = []server.Kind{server.MariaDB, server.MySQL}
 )
 
 const interpolateParams = "interpolateParams=true"

@@ -1,6 +1,8 @@
 package experiments
 
 import (
+	"slices"
+
 	"github.com/sqlpool/sqlpool/bench/internal/chart"
 	"github.com/sqlpool/sqlpool/bench/internal/lab"
 	"github.com/sqlpool/sqlpool/bench/internal/result"
@@ -45,6 +47,26 @@ func within(inCase, what string) string {
 		return what
 	}
 	return inCase + ": " + what
+}
+
+// only returns a copy of r with the rows that keep accepts.
+func only(r *result.Result, keep func(result.Row) bool) *result.Result {
+	part := *r
+	part.Rows = slices.DeleteFunc(slices.Clone(r.Rows), func(row result.Row) bool { return !keep(row) })
+	return &part
+}
+
+// largest returns the highest median in a column, as a scale for panels to share.
+func largest(results []*result.Result, c lab.Column) float64 {
+	var medians []float64
+	for _, r := range results {
+		for _, row := range r.Rows {
+			if values := row.Values(c.Figure); len(values) > 0 {
+				medians = append(medians, stats.Median(values))
+			}
+		}
+	}
+	return stats.Percentile(medians, 100)
 }
 
 // barRow returns a panel for each column, with a bar for each contender in a case.

@@ -1,12 +1,10 @@
 package experiments
 
 import (
-	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/sqlpool/sqlpool"
@@ -68,6 +66,14 @@ func (p pool) settle() error {
 	})
 }
 
+// checkCacheUsed fails if sqlpool's statement cache was idle, as it is when the no-op driver no longer passes for MySQL.
+func (p pool) checkCacheUsed(who lab.Contender) error {
+	if who == ours && p.own.Stats().StatementHits == 0 {
+		return errors.New("the statement cache had no hit, so this would not measure it")
+	}
+	return nil
+}
+
 func eventually(what string, done func() (bool, error)) error {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if ok, err := done(); ok || err != nil {
@@ -75,38 +81,6 @@ func eventually(what string, done func() (bool, error)) error {
 		}
 	}
 	return errors.New("gave up waiting for " + what)
-}
-
-// lender is any pool's way to borrow and give back.
-type lender[C any] struct {
-	acquire func(context.Context) (C, error)
-	release func(C) error
-}
-
-// hold borrows n connections at once.
-func (l lender[C]) hold(n int) ([]C, error) {
-	held, errs := make([]C, n), make([]error, n)
-	var borrowing sync.WaitGroup
-	for i := range held {
-		borrowing.Go(func() { held[i], errs[i] = l.acquire(context.Background()) })
-	}
-	borrowing.Wait()
-	return held, errors.Join(errs...)
-}
-
-func (l lender[C]) releaseAll(held []C) (err error) {
-	for _, c := range held {
-		err = errors.Join(err, l.release(c))
-	}
-	return err
-}
-
-func (l lender[C]) fill(n int) error {
-	held, err := l.hold(n)
-	if err != nil {
-		return err
-	}
-	return l.releaseAll(held)
 }
 
 // trials returns a trial of one case for each contender.

@@ -15,10 +15,11 @@ import (
 // Bars is a panel of horizontal bars that start at zero, each with its value at its end.
 // The panels of a row share the labels of the first.
 type Bars struct {
-	Title  string
-	Format stats.Format
-	Bars   []Bar
-	Max    float64 // the scale reaches at least this far, so that panels can share it
+	Heading string // stands above the labels
+	Title   string
+	Format  stats.Format
+	Bars    []Bar
+	Max     float64 // the scale reaches at least this far, so that panels can share it
 }
 
 // Bar is one contender's value.
@@ -36,7 +37,8 @@ const (
 
 func (b Bars) height() vg.Length { return titleHeight + barPitch*vg.Length(len(b.Bars)) }
 
-func (b Bars) margin() (widest vg.Length) {
+func (b Bars) margin() vg.Length {
+	widest := style(11, ink).Width(b.Heading)
 	for _, bar := range b.Bars {
 		widest = max(widest, style(11, ink).Width(bar.Label))
 	}
@@ -50,6 +52,9 @@ func barMiddle(c draw.Canvas, i int) vg.Length {
 func (b Bars) drawLabels(c draw.Canvas) {
 	label := style(11, ink)
 	label.XAlign = text.XRight
+	heading := label
+	heading.Color = faint
+	c.FillText(heading, vg.Point{X: c.Min.X - 8, Y: c.Max.Y - 8}, b.Heading)
 	for i, bar := range b.Bars {
 		c.FillText(label, vg.Point{X: c.Min.X - 8, Y: barMiddle(c, i)}, bar.Label)
 	}

@@ -51,9 +51,9 @@ func style(size vg.Length, c color.Color) text.Style {
 
 // SVG draws the chart.
 func (ch Chart) SVG() ([]byte, error) {
-	height := vg.Length(headerHeight)
+	var height, left vg.Length = headerHeight, 0
 	for _, row := range ch.Rows {
-		height += rowHeight(row) + gap
+		height, left = height+rowHeight(row)+gap, max(left, padding+row[0].margin())
 	}
 	svg := vgsvg.New(width, height)
 	page := draw.New(svg)
@@ -63,7 +63,6 @@ func (ch Chart) SVG() ([]byte, error) {
 
 	top := height - headerHeight
 	for _, row := range ch.Rows {
-		left := padding + row[0].margin()
 		step := (width - left) / vg.Length(len(row))
 		for i, panel := range row {
 			area := draw.Canvas{Canvas: svg, Rectangle: vg.Rectangle{

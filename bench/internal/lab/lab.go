@@ -6,6 +6,7 @@ import (
 	"io"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sqlpool/sqlpool/bench/internal/result"
@@ -23,7 +24,10 @@ type Lab struct {
 
 	mu      sync.Mutex // Close may come from a signal
 	servers map[server.Kind]*server.Server
+	closed  atomic.Bool
 }
+
+var errClosed = errors.New("interrupted")
 
 // Contenders with no limit open a connection for each of 1,000 callers, and must be neither refused nor kept in the backlog.
 var mysqlSettings = map[string]string{"max_connections": "4000", "back_log": "4000", "thread_cache_size": "1000"}
@@ -51,12 +55,19 @@ func (l *Lab) Run(e *Experiment, kind server.Kind) (*result.Result, error) {
 		}
 		run.result.Server, run.result.ServerVersion = string(kind), s.Version()
 	}
-	return run.result, e.Run(run)
+	err := e.Run(run)
+	if l.closed.Load() {
+		return nil, errClosed // its server went away under it
+	}
+	return run.result, err
 }
 
 func (l *Lab) server(kind server.Kind) (*server.Server, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.closed.Load() {
+		return nil, errClosed
+	}
 	if s := l.servers[kind]; s != nil {
 		return s, nil
 	}
@@ -77,6 +88,7 @@ func (l *Lab) server(kind server.Kind) (*server.Server, error) {
 
 // Close stops the servers and deletes their data.
 func (l *Lab) Close() error {
+	l.closed.Store(true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var err error

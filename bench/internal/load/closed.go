@@ -4,23 +4,11 @@ package load
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// ErrWrongAnswer marks a request that succeeded with the wrong result. It voids the experiment; other errors are counted.
-var ErrWrongAnswer = errors.New("wrong answer")
-
-// Check returns ErrWrongAnswer unless got is want.
-func Check[T comparable](got, want T) error {
-	if got != want {
-		return fmt.Errorf("%w: got %v, want %v", ErrWrongAnswer, got, want)
-	}
-	return nil
-}
 
 // Request does one request for a caller.
 type Request func(*Caller) error
@@ -45,10 +33,10 @@ type Tally struct {
 // Rate returns the successful requests a second.
 func (t Tally) Rate() float64 { return float64(len(t.Latencies)) / t.Elapsed.Seconds() }
 
-// Void returns an error if an answer was wrong, or if there were only errors.
+// Void returns an error if an answer was wrong, or if no request succeeded.
 func (t Tally) Void() error {
 	if errors.Is(t.Err, ErrWrongAnswer) || len(t.Latencies) == 0 {
-		return t.Err
+		return cmp.Or(t.Err, errors.New("no request began during the round, which is too short for this machine"))
 	}
 	return nil
 }
@@ -127,18 +115,21 @@ func (l Loop) Repeat(n int, request Request) Tally {
 	}, func() {})
 }
 
-// Steady measures the requests that start within length, after a ramp. The load stays on until the last of them is
-// answered: a queue that drained at the end would cut the longest waits short.
+// Steady measures the requests that start within length, after as many answers as there are callers and then a ramp.
+// The load stays on until the last of them is answered: a queue that drained would cut the longest waits short.
 func (l Loop) Steady(ramp, length time.Duration, request Request) Tally {
 	const ramping, measuring, finishing = 0, 1, 2
-	var phase, unfinished atomic.Int64
+	var phase, answered, unfinished atomic.Int64
+	flowing := make(chan struct{})
 	unfinished.Store(int64(l.Callers))
 	var elapsed time.Duration
 	var usage Usage
 	unmeasured := func(c *Caller) { c.tally.keep(request(c)) }
 	tally := l.run(func(c *Caller) {
 		for phase.Load() == ramping {
-			unmeasured(c)
+			if unmeasured(c); answered.Add(1) == int64(l.Callers) {
+				close(flowing)
+			}
 		}
 		for phase.Load() == measuring {
 			c.measure(request)
@@ -147,6 +138,7 @@ func (l Loop) Steady(ramp, length time.Duration, request Request) Tally {
 			unmeasured(c)
 		}
 	}, func() {
+		<-flowing
 		time.Sleep(ramp)
 		before, start := Used(), time.Now()
 		phase.Store(measuring)

@@ -12,7 +12,7 @@ import (
 
 func TestSteadyKeepsRequestsThatOutlastItsWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		// The window is 50 ms to 1,050 ms. Caller 0 starts 10 requests in it; caller 1 starts one, at 900 ms.
+		// The window is 250 ms to 1,250 ms. Caller 0 starts 10 requests in it; caller 1 starts one, at 900 ms.
 		tally := Loop{Callers: 2}.Steady(50*time.Millisecond, time.Second, func(c *Caller) error {
 			time.Sleep([]time.Duration{100, 900}[c.ID] * time.Millisecond)
 			return nil

@@ -6,6 +6,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"io"
+	"strings"
+	"unsafe"
 )
 
 // Connector opens connections at no cost.
@@ -19,6 +21,9 @@ func (c Connector) Driver() driver.Driver { return c }
 
 // Open implements [driver.Driver].
 func (Connector) Open(string) (driver.Conn, error) { return new(conn), nil }
+
+// ConnSize is the number of bytes in one of the driver's connections.
+const ConnSize = int(unsafe.Sizeof(conn{}))
 
 type conn struct{ closed bool }
 
@@ -37,11 +42,15 @@ func (c *conn) ResetSession(context.Context) error {
 }
 
 func (*conn) Ping(context.Context) error                                   { return nil }
-func (*conn) CheckNamedValue(*driver.NamedValue) error                     { return nil }
 func (*conn) Begin() (driver.Tx, error)                                    { return tx{}, nil }
 func (*conn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { return tx{}, nil }
 func (*conn) Prepare(string) (driver.Stmt, error)                          { return stmt{}, nil }
 func (*conn) PrepareContext(context.Context, string) (driver.Stmt, error)  { return stmt{}, nil }
+
+func (*conn) CheckNamedValue(arg *driver.NamedValue) (err error) {
+	arg.Value, err = driver.DefaultParameterConverter.ConvertValue(arg.Value)
+	return err
+}
 
 func (*conn) ExecContext(_ context.Context, _ string, args []driver.NamedValue) (driver.Result, error) {
 	if len(args) > 0 {
@@ -50,11 +59,17 @@ func (*conn) ExecContext(_ context.Context, _ string, args []driver.NamedValue) 
 	return oneRow, nil
 }
 
-func (*conn) QueryContext(_ context.Context, _ string, args []driver.NamedValue) (driver.Rows, error) {
-	if len(args) > 0 {
+// QueryContext answers the pool's questions as a roomy MySQL would, or it would cache no statements.
+func (*conn) QueryContext(_ context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	switch {
+	case len(args) > 0:
 		return nil, driver.ErrSkip
+	case strings.Contains(query, "VERSION()"): // then read-only, the idle limit, two connection limits and the statement limit
+		return &rows{[]driver.Value{"9.0.0", int64(0), int64(28800), int64(100_000), int64(0), int64(4 << 20)}}, nil
+	case strings.Contains(query, "Prepared_stmt_count"):
+		return &rows{[]driver.Value{"Prepared_stmt_count", int64(0)}}, nil
 	}
-	return rows{}, nil
+	return new(rows), nil
 }
 
 const oneRow = driver.RowsAffected(1)
@@ -64,14 +79,14 @@ type stmt struct{}
 func (stmt) Close() error                               { return nil }
 func (stmt) NumInput() int                              { return -1 }
 func (stmt) Exec([]driver.Value) (driver.Result, error) { return oneRow, nil }
-func (stmt) Query([]driver.Value) (driver.Rows, error)  { return rows{}, nil }
+func (stmt) Query([]driver.Value) (driver.Rows, error)  { return new(rows), nil }
 
 func (stmt) ExecContext(context.Context, []driver.NamedValue) (driver.Result, error) {
 	return oneRow, nil
 }
 
 func (stmt) QueryContext(context.Context, []driver.NamedValue) (driver.Rows, error) {
-	return rows{}, nil
+	return new(rows), nil
 }
 
 type tx struct{}
@@ -79,8 +94,16 @@ type tx struct{}
 func (tx) Commit() error   { return nil }
 func (tx) Rollback() error { return nil }
 
-type rows struct{}
+// rows holds one row, or none.
+type rows struct{ row []driver.Value }
 
-func (rows) Columns() []string         { return nil }
-func (rows) Close() error              { return nil }
-func (rows) Next([]driver.Value) error { return io.EOF }
+func (r *rows) Columns() []string { return make([]string, len(r.row)) }
+func (*rows) Close() error        { return nil }
+
+func (r *rows) Next(dest []driver.Value) error {
+	if copy(dest, r.row) == 0 {
+		return io.EOF
+	}
+	r.row = nil
+	return nil
+}

@@ -89,6 +89,8 @@ func goalTable(goals []lab.Goal) string {
 			target, verdict = g.Target.Relation+" "+g.Format(g.Target.Bound), "**missed**"
 			if g.Met() {
 				verdict = "met"
+			} else if value == g.Format(g.Target.Bound) {
+				verdict = "**missed** narrowly"
 			}
 		}
 		t.add(g.What, value, target, verdict)

@@ -21,6 +21,17 @@ var (
 // Unit returns the Format that writes a Number and then suffix.
 func Unit(suffix string) Format { return func(v float64) string { return Number(v) + suffix } }
 
+// Duration writes nanoseconds in the unit that suits them.
+func Duration(ns float64) string {
+	switch {
+	case ns >= 1e6:
+		return Milliseconds(ns / 1e6)
+	case ns >= 1e4:
+		return Microseconds(ns / 1e3)
+	}
+	return Nanoseconds(ns)
+}
+
 // Percent writes a share of 1.
 func Percent(v float64) string { return Number(100*v) + "%" }
 
