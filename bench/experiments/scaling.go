@@ -33,7 +33,7 @@ func init() {
 			}
 			return compareSpins(run, byWaiters)
 		},
-		Columns: []lab.Column{timeColumn},
+		Columns: []lab.Column{timeColumn, stepCPUColumn},
 		Goals: func(r *result.Result) (goals []lab.Goal) {
 			for _, spins := range [][]spin{bySize, byWaiters} {
 				small, large := spins[0].name, spins[len(spins)-1].name
@@ -53,6 +53,6 @@ func scalingPanel(r *result.Result, spins []spin, x lab.Column) chart.Lines {
 	panel := lines(only(r, func(row result.Row) bool {
 		return slices.ContainsFunc(spins, func(s spin) bool { return s.name == row.Case })
 	}), x, timeColumn, borrowers...)
-	panel.LogX = true
+	panel.LogX, panel.YFormat = true, stats.Nanoseconds
 	return panel
 }

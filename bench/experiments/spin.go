@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,9 +39,10 @@ const (
 )
 
 var (
-	timeColumn  = lab.Column{Figure: "ns", Title: "time", Format: stats.Duration, Better: lab.Lower, Spread: true}
-	bytesColumn = lab.Column{Figure: "bytes", Title: "allocated", Format: stats.Bytes}
-	spinColumns = []lab.Column{timeColumn, {Figure: allocsColumn.Figure, Title: allocsColumn.Title, Format: stats.Number, Better: lab.Lower}, bytesColumn}
+	timeColumn    = lab.Column{Figure: "ns", Title: "time", Format: stats.Duration, Better: lab.Lower, Spread: true}
+	bytesColumn   = lab.Column{Figure: "bytes", Title: "allocated", Format: stats.Bytes}
+	stepCPUColumn = lab.Column{Figure: "cpu_ns", Title: "CPU", Format: stats.Duration}
+	spinColumns   = []lab.Column{timeColumn, stepCPUColumn, {Figure: allocsColumn.Figure, Title: allocsColumn.Title, Format: stats.Number, Better: lab.Lower}, bytesColumn}
 )
 
 // spinner is a pool that is ready for a spin.
@@ -149,7 +151,8 @@ func (s spinner) run(quota int, stop *atomic.Bool, begin func()) (steps int64, e
 	}
 	if queue {
 		started.Wait()
-		time.Sleep(5 * time.Millisecond) // for the last to get from there into the queue
+		runtime.GC()                     // ends the collection that their stacks set off
+		time.Sleep(5 * time.Millisecond) // for the last to get into the queue
 		begin()
 	}
 	err = unblock()
@@ -165,12 +168,16 @@ func (s spinner) measure(r *lab.Round) error {
 	steps, err := s.run(math.MaxInt, &stop, func() {
 		before, start := load.Used(), time.Now()
 		timing.Go(func() {
-			time.Sleep(r.Length)
+			time.Sleep(r.Length * time.Duration(1+s.goroutines/25_000)) // a long queue needs longer to turn over
 			stop.Store(true)
 			elapsed, usage = time.Since(start), load.Used().Since(before)
 		})
 	})
 	timing.Wait()
+	if steps == 0 && r.Number > 0 {
+		return errors.Join(err, errors.New("no step ended during the round, which is too short for this machine"))
+	}
+	r.Set(stepCPUColumn.Figure, float64(usage.CPU)/float64(steps))
 	r.Set(timeColumn.Figure, float64(elapsed)/float64(steps))
 	setAllocations(r, usage, float64(steps))
 	r.Set(sizeColumn.Figure, float64(s.size))
