@@ -4,7 +4,7 @@ GOLANGCI_LINT = $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go en
 # Every package of every module in go.work.
 PACKAGES := work
 
-.PHONY: test lint bench
+.PHONY: test lint bench faults soak
 
 # One package at a time (-p 1), since each may start several servers.
 test:
@@ -27,3 +27,15 @@ lint:
 bench:
 	@scripts/install-servers
 	go run ./bench $(ARGS)
+
+# Each fault of docs/faults.md with sqlpool and with database/sql, and the chaos run.
+faults:
+	@scripts/install-servers
+	SQLPOOL_SERVERS=1 go -C integration/faults test -timeout 30m -parallel 4 -run '^Test(Faults|Chaos)$$' -compare
+
+# The chaos run, for SOAK on each of four targets. It prints its seed: pass that as SEED to repeat the faults.
+SOAK ?= 2m
+SEED ?= $(shell date +%s)
+soak:
+	@scripts/install-servers
+	SQLPOOL_SERVERS=1 go -C integration/faults test -timeout 0 -run '^TestChaos$$' -soak $(SOAK) -seed $(SEED)

@@ -1,0 +1,54 @@
+package faults
+
+import (
+	"context"
+	"time"
+
+	"github.com/sqlpool/sqlpool"
+	"github.com/sqlpool/sqlpool/internal/testenv/server"
+)
+
+func blockedUpdatesAbandoned(s *scene) {
+	const maxOpen = 5
+	s.useSharedServer()
+	counter := s.lockCounter()
+	// On PostgreSQL the pool sends no KILL. The driver asks the server to cancel, and a request that overtakes its
+	// statement is ignored. Only this setting ends such a statement, and a moment late.
+	killedByPool := s.target.Kind != server.Postgres
+	if killedByPool {
+		s.open(sqlpool.Config{MaxOpen: maxOpen})
+	} else {
+		s.open(sqlpool.Config{MaxOpen: maxOpen}, "client_connection_check_interval=50")
+	}
+	s.fill(s.db, maxOpen)
+
+	var updates *tally
+	done := background(func() error {
+		updates = repeat(maxOpen, 200/maxOpen, func() error {
+			ctx, cancel := context.WithTimeout(s.ctx, 100*ms)
+			defer cancel()
+			return errOf(s.db.ExecContext(ctx, increment))
+		})
+		return nil
+	})
+	peak := 0
+	s.await("the callers have given up", func() bool {
+		peak = max(peak, counter.running())
+		return len(done) > 0
+	})
+	s.NoError(<-done)
+	s.EqualValues(200, updates.failures.Load())
+	happensWithin(5*time.Second, func() bool { return counter.running() == 0 })
+	committed := counter.unlock()
+
+	s.record("the server runs %d at once; %d of 200 commit later", peak, committed)
+	if s.plain {
+		return
+	}
+	s.Positive(peak)
+	s.Zero(committed)
+	if killedByPool {
+		s.LessOrEqual(peak, maxOpen)
+		s.Zero(s.pool.Stats().KillsSkipped)
+	}
+}

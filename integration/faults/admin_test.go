@@ -1,0 +1,167 @@
+package faults
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/sqlpool/sqlpool/internal/testenv/server"
+)
+
+// pick returns the text for the scene's server.
+func (s *scene) pick(forMySQL, forPostgres string) string {
+	if s.target.Kind == server.Postgres {
+		return forPostgres
+	}
+	return forMySQL
+}
+
+func (s *scene) sessionID(on runner) int {
+	return s.number(on, s.pick("SELECT CONNECTION_ID()", "SELECT pg_backend_pid()"))
+}
+
+// sessions is the FROM and WHERE of a query for the ordinary account's sessions in the scene's database.
+func (s *scene) sessions() string {
+	return fmt.Sprintf(s.pick(
+		" FROM information_schema.PROCESSLIST WHERE DB = '%s' AND USER = '%s'",
+		" FROM pg_stat_activity WHERE datname = '%s' AND usename = '%s'"), s.home.Name, server.User)
+}
+
+func (s *scene) numbers(on runner, query string) (all []int) {
+	rows, err := on.QueryContext(s.ctx, query)
+	s.NoError(err)
+	defer rows.Close()
+	for rows.Next() {
+		var n int
+		s.NoError(rows.Scan(&n))
+		all = append(all, n)
+	}
+	s.NoError(rows.Err())
+	return all
+}
+
+// admin is the administrator's own connection to d.
+func (s *scene) admin(d server.Database) *sql.DB {
+	db, err := sql.Open(d.Server.Kind().Driver(), d.AdminDSN())
+	s.NoError(err)
+	s.t.Cleanup(func() { db.Close() })
+	return db
+}
+
+// killSessions ends the sessions of the ordinary account, and returns how many there were.
+func (s *scene) killSessions(admin runner) int {
+	const noSuchThread = 1094
+	ids := s.numbers(admin, s.pick("SELECT ID", "SELECT pid")+s.sessions())
+	for _, id := range ids {
+		_, err := admin.ExecContext(s.ctx, fmt.Sprintf(s.pick("KILL %d", "SELECT pg_terminate_backend(%d)"), id))
+		if !errors.Is(err, &mysql.MySQLError{Number: noSuchThread}) {
+			s.NoError(err)
+		}
+	}
+	return len(ids)
+}
+
+// setReadOnly reaches the server's open sessions too.
+func (s *scene) setReadOnly(srv *server.Server, on bool) {
+	admin := srv.Admin()
+	if srv.Kind() != server.Postgres {
+		s.exec(admin, fmt.Sprintf("SET GLOBAL read_only = %t", on))
+		return
+	}
+	s.exec(admin, fmt.Sprintf("ALTER SYSTEM SET default_transaction_read_only = %t", on))
+	s.exec(admin, "SELECT pg_reload_conf()")
+	s.await("the server has reloaded its settings", func() bool {
+		return on == (s.number(admin, "SELECT current_setting('transaction_read_only')::bool::int") == 1)
+	})
+}
+
+func (s *scene) setPassword(srv *server.Server, user, password string) {
+	s.exec(srv.Admin(), fmt.Sprintf(s.pick("ALTER USER %s IDENTIFIED BY '%s'", "ALTER ROLE %s PASSWORD '%s'"), user, password))
+}
+
+func (s *scene) setting(srv *server.Server, query string) (value string) {
+	s.NoError(srv.Admin().QueryRowContext(s.ctx, query).Scan(&value))
+	return value
+}
+
+var cheapened sync.Map // of *server.Server
+
+// cheapenLogins has PostgreSQL check passwords itself. Under the race detector, the client's share of SCRAM
+// would take most of these tests' time.
+func (s *scene) cheapenLogins(srv *server.Server) {
+	if _, done := cheapened.LoadOrStore(srv, true); done || srv.Kind() != server.Postgres {
+		return
+	}
+	s.NoError(os.WriteFile(s.setting(srv, "SHOW hba_file"), []byte("host all all 127.0.0.1/32 password\n"), 0o600))
+	s.exec(srv.Admin(), "SELECT pg_reload_conf()")
+}
+
+// restartAsStandby makes PostgreSQL read-only in a way that no session can override.
+func (s *scene) restartAsStandby(srv *server.Server) {
+	s.NoError(os.WriteFile(filepath.Join(s.setting(srv, "SHOW data_directory"), "standby.signal"), nil, 0o666))
+	s.NoError(srv.Restart())
+}
+
+var names atomic.Int64
+
+func uniqueName(prefix string) string { return fmt.Sprintf("%s_%d", prefix, names.Add(1)) }
+
+// newAccount returns the scene's database as a new account reaches it.
+func (s *scene) newAccount() server.Database {
+	d := s.home
+	d.User = uniqueName("other")
+	admin := d.Server.Admin()
+	s.exec(admin, "CREATE USER "+d.User)
+	s.setPassword(d.Server, d.User, d.Password)
+	s.exec(admin, fmt.Sprintf(s.pick("GRANT ALL ON %s.* TO %s", "GRANT ALL ON DATABASE %s TO %s"), d.Name, d.User))
+	return d
+}
+
+const increment = "UPDATE counter SET n = n + 1"
+
+// lockedCounter is a row that starts at 0, and on which updates wait until unlock.
+type lockedCounter struct {
+	s     *scene
+	admin *sql.DB
+	lock  *sql.Tx
+}
+
+func (s *scene) lockCounter() *lockedCounter {
+	owner := s.home.Open(s.t)
+	s.exec(owner, "CREATE TABLE counter (n int)")
+	s.exec(owner, "INSERT INTO counter VALUES (0)")
+	s.NoError(owner.Close())
+	c := &lockedCounter{s: s, admin: s.admin(s.home)}
+	var err error
+	c.lock, err = c.admin.BeginTx(s.ctx, nil)
+	s.NoError(err)
+	s.number(c.lock, "SELECT n FROM counter FOR UPDATE")
+	return c
+}
+
+// running counts the updates that the server is at.
+func (c *lockedCounter) running() int {
+	return c.s.number(c.admin, "SELECT COUNT(*)"+c.s.sessions()+c.s.pick(
+		" AND INFO LIKE 'UPDATE counter%' AND COMMAND <> 'Prepare'",
+		" AND query LIKE 'UPDATE counter%' AND wait_event_type = 'Lock'"))
+}
+
+func (c *lockedCounter) awaitRunning(n int) {
+	c.s.t.Helper()
+	c.s.await(fmt.Sprintf("the server runs %d updates", n), func() bool { return c.running() == n })
+}
+
+// unlock lets the waiting updates through, and returns the counter after them.
+func (c *lockedCounter) unlock() int {
+	c.s.NoError(c.lock.Rollback())
+	c.awaitRunning(0)
+	return c.value()
+}
+
+func (c *lockedCounter) value() int { return c.s.number(c.admin, "SELECT n FROM counter FOR UPDATE") }
