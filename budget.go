@@ -109,9 +109,14 @@ func (h *handle) prepareAfterShedding(ctx context.Context, query string, refusal
 	for _, stmt := range doomed {
 		_ = h.closeNow(stmt) // if the connection is dead, the Prepare says so
 	}
-	for pause := firstShedPause; c.stuck == nil; pause *= 2 {
+	start := p.now()
+	giveUpAt := start + 2*lastShedPause
+	for pause := firstShedPause; c.stuck == nil; pause = min(2*pause, lastShedPause) {
+		if p.cache != nil && p.cache.held.Load() > 0 { // their borrowers have yet to finish
+			giveUpAt = max(giveUpAt, min(p.now()+2*lastShedPause, start+p.closeTimeout()))
+		}
 		stmt, err := h.prepareOnce(ctx, query)
-		if pause > lastShedPause || p.dialect.Classify(err) != dialect.TooManyStatements {
+		if p.now()+pause > giveUpAt || p.dialect.Classify(err) != dialect.TooManyStatements {
 			return stmt, err
 		}
 		select {

@@ -327,6 +327,23 @@ func TestARefusedPrepareShedsEveryConnectionsStatements(t *testing.T) {
 	})
 }
 
+func TestARefusedPrepareWaitsForBorrowersThatHoldTheRoom(t *testing.T) {
+	type waitCase struct {
+		held time.Duration
+		want error
+	}
+	simulateEachOnMySQL(t, map[string]waitCase{
+		"a slow query": {700 * ms, nil}, "past CheckTimeout": {time.Minute, errNoRoom},
+	}, func(r *mysqlRig, c waitCase) {
+		r.open(sqlpool.Config{})
+		conn := r.acquire()
+		r.repeat(conn, 10)
+		r.maxStatements.Store(10)
+		time.AfterFunc(c.held, conn.Release)
+		r.Less(timed(func() { r.Equal(c.want, errOf(r.db.Exec(keyed(99), 1))) }), 1200*ms)
+	})
+}
+
 func TestAConnectionThatWasBeingPingedShedsToo(t *testing.T) {
 	simulateMySQL(t, func(r *mysqlRig) {
 		r.open(sqlpool.Config{CheckInterval: 4 * time.Second})
