@@ -99,6 +99,9 @@ type Config struct {
 	// TransactionPooling says that the address is a proxy which gives each transaction any of its server connections,
 	// as PgBouncer does in transaction mode. It turns off KILL, the statement cache and the restoring of sessions.
 	// A transaction left open is still rolled back.
+	//
+	// The driver must not rely on prepared statements either, unless the proxy tracks them. Avoid Prepare, and give pgx
+	// default_query_exec_mode=exec and lib/pq binary_parameters=yes. Otherwise lib/pq can run another client's statement.
 	TransactionPooling bool
 
 	// Name tells this pool from others in logs and errors.
