@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/DATA-DOG/go-sqlmock"
+
 	"github.com/sqlpool/sqlpool"
 	"github.com/sqlpool/sqlpool/internal/fakedb"
 )
@@ -356,5 +358,35 @@ func TestBehindATransactionPoolerOnlyTransactionsAreUndone(t *testing.T) {
 		r.stats()
 		r.Equal([]string{"exec " + setVariable, "exec BEGIN", "exec ROLLBACK", "exec " + setVariable}, r.fake.Conn(1).Log())
 		r.Len(r.logs.with("TransactionPooling"), 1)
+	})
+}
+
+// A mock's expectations match loosely, so a statement of the pool's could use one up unnoticed.
+func TestAMockSeesNoStatementOfThePools(t *testing.T) {
+	dialects := map[string]sqlpool.Dialect{"auto": sqlpool.DialectAuto, "MySQL": sqlpool.DialectMySQL, "PostgreSQL": sqlpool.DialectPostgres}
+	simulateEach(t, dialects, func(r *rig, dialect sqlpool.Dialect) {
+		var seen, sent []string
+		db, mock, err := sqlmock.New(sqlmock.QueryMatcherOption(sqlmock.QueryMatcherFunc(func(_, query string) error {
+			seen = append(seen, query)
+			return nil
+		})))
+		r.NoError(err)
+		r.t.Cleanup(func() { db.Close() })
+		mock.MatchExpectationsInOrder(false)
+		for range 50 {
+			mock.ExpectExec("").WillReturnResult(sqlmock.NewResult(0, 1))
+			mock.ExpectQuery("").WillReturnRows(sqlmock.NewRows(nil))
+		}
+		r.adopt(sqlpool.Wrap(db, r.logged(sqlpool.Config{Dialect: dialect, ServerShare: 0.5, CheckQuery: list})))
+
+		for _, statement := range []string{"SET time_zone = 'UTC'", "BEGIN", takeLock, "USE other"} {
+			conn := r.acquire()
+			r.exec(conn, statement)
+			conn.Release()
+			sleep(time.Minute)
+			r.exec(r.db, statement)
+			sent = append(sent, statement)
+		}
+		r.Equal(sent, slices.Compact(seen))
 	})
 }
