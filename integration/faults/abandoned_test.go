@@ -13,12 +13,12 @@ func blockedUpdatesAbandoned(s *scene) {
 	s.useSharedServer()
 	counter := s.lockCounter()
 	// On PostgreSQL the pool sends no KILL. The driver asks the server to cancel, and a request that overtakes its
-	// statement is ignored. Only this setting ends such a statement, and a moment late.
+	// statement is ignored. Only a timeout of the server's own ends such a statement.
 	killedByPool := s.target.Kind != server.Postgres
 	if killedByPool {
 		s.open(sqlpool.Config{MaxOpen: maxOpen})
 	} else {
-		s.open(sqlpool.Config{MaxOpen: maxOpen}, "client_connection_check_interval=50")
+		s.open(sqlpool.Config{MaxOpen: maxOpen}, "lock_timeout=1000")
 	}
 	s.fill(s.db, maxOpen)
 

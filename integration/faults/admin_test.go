@@ -46,6 +46,10 @@ func (s *scene) numbers(on runner, query string) (all []int) {
 	return all
 }
 
+func (s *scene) sessionIDs(admin runner) []int {
+	return s.numbers(admin, s.pick("SELECT ID", "SELECT pid")+s.sessions())
+}
+
 // admin is the administrator's own connection to d.
 func (s *scene) admin(d server.Database) *sql.DB {
 	db, err := sql.Open(d.Server.Kind().Driver(), d.AdminDSN())
@@ -57,7 +61,7 @@ func (s *scene) admin(d server.Database) *sql.DB {
 // killSessions ends the sessions of the ordinary account, and returns how many there were.
 func (s *scene) killSessions(admin runner) int {
 	const noSuchThread = 1094
-	ids := s.numbers(admin, s.pick("SELECT ID", "SELECT pid")+s.sessions())
+	ids := s.sessionIDs(admin)
 	for _, id := range ids {
 		_, err := admin.ExecContext(s.ctx, fmt.Sprintf(s.pick("KILL %d", "SELECT pg_terminate_backend(%d)"), id))
 		if !errors.Is(err, &mysql.MySQLError{Number: noSuchThread}) {

@@ -10,7 +10,11 @@ import (
 	"time"
 )
 
-const chaosClients = 200
+const (
+	chaosClients = 200
+	meanPause    = 250 * ms                                      // between a client's calls
+	offeredRate  = chaosClients * float64(time.Second/meanPause) // calls a second, if they took no time
+)
 
 // fate is what a client knows of its write.
 type fate int
@@ -48,7 +52,7 @@ func (c *chaos) startClients() *clients {
 		random := rand.New(rand.NewPCG(*seed, i+1))
 		wg.Go(func() {
 			for running.Err() == nil {
-				time.Sleep(time.Duration(random.Int64N(int64(500 * ms))))
+				time.Sleep(time.Duration(random.Int64N(int64(2 * meanPause))))
 				if !cs.paused.Load() {
 					cs.call(c.ctx, random)
 				}

@@ -64,7 +64,11 @@ func (c *chaos) run() {
 	c.clients = c.startClients()
 	defer c.clients.stop()
 	c.clients.awaitRate(c.scene, 0)
-	fullRate := c.clients.rate(time.Second)
+	var fullRate float64
+	c.await("a second passes with no failure", func() bool {
+		fullRate = min(c.clients.rate(time.Second), offeredRate) // more is a backlog being served
+		return fullRate > 0
+	})
 
 	struck := 0
 	for start := time.Now(); struck == 0 || time.Since(start) < *soak; {
@@ -93,7 +97,7 @@ func (c *chaos) run() {
 		return after.goroutines <= before.goroutines && after.descriptors <= before.descriptors
 	})
 	c.record("seed %d, %d faults: %d writes acknowledged, %d failed, none lost or doubled; "+
-		"back at %.0f calls/s after %v; %+v before, %+v after", *seed, struck, acknowledged, failed, fullRate, recovery, before, after)
+		"no failures and over %.0f calls/s after %v; %+v before, %+v after", *seed, struck, acknowledged, failed, expected, recovery, before, after)
 	if timed {
 		fmt.Printf("chaos  %-7s  %s\n", c.target.Name, c.result)
 		c.LessOrEqual(recovery, 2*time.Second)

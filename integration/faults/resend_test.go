@@ -2,6 +2,7 @@ package faults
 
 import (
 	"database/sql/driver"
+	"slices"
 	"testing"
 
 	"github.com/sqlpool/sqlpool"
@@ -23,6 +24,27 @@ func answerToWriteLost(s *scene) {
 	if !s.plain {
 		s.Error(err)
 		s.Equal(1, counter.value())
+	}
+}
+
+func sessionEndedDuringWrite(s *scene) {
+	s.useSharedServer()
+	counter := s.lockCounter()
+	s.open(sqlpool.Config{})
+	victim := s.sessionID(s.db)
+	done := background(func() error { return errOf(s.db.Exec(increment)) })
+	counter.awaitRunning(1)
+	s.killSessions(counter.admin)
+	s.await("the session is gone", func() bool {
+		return !slices.Contains(s.sessionIDs(counter.admin), victim)
+	})
+	counter.unlock()
+
+	err := s.outcome(done)
+	s.record("error reported: %t; sent again: %t", err != nil, counter.value() > 0)
+	if !s.plain {
+		s.Error(err)
+		s.Zero(counter.value())
 	}
 }
 

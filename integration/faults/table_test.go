@@ -17,6 +17,7 @@ var faults = []struct {
 	{"idle connections forgotten", idleConnectionsForgotten},
 	{"link silent during a query", linkSilentDuringQuery},
 	{"answer to a write lost", answerToWriteLost},
+	{"session ended during a write", sessionEndedDuringWrite},
 	{"server times out idle sessions", serverTimesOutIdleSessions},
 	{"server kills idle sessions", serverKillsIdleSessions},
 	{"server restarts", serverRestarts},
