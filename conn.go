@@ -113,12 +113,12 @@ func (c *Conn) end(discard bool) {
 }
 
 // endSetup ends the lease given to InitSQL and OnConnect, and reports whether they left the connection unfit.
-func (c *Conn) endSetup() error {
+func (c *Conn) endSetup(ctx context.Context) error {
 	conn, l, _ := c.seal()
 	if l == nil {
 		return nil
 	}
-	if err := l.closeLeftovers(); err != nil {
+	if err := l.closeLeftovers(ctx); err != nil {
 		return err
 	}
 	return conn.closeDoomed()
@@ -146,7 +146,7 @@ func (c *Conn) enter() *lease {
 		if err != nil {
 			return endedLease() // only a dial that outlives its pool finds that DB closed
 		}
-		c.lease, l.forSetup = l, c.forSetup
+		c.lease, l.connMu, l.forSetup = l, &c.mu, c.forSetup
 	}
 	l := c.lease
 	if l.running == 0 && l.handle.open.Load() == 0 {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"log/slog"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/sqlpool/sqlpool"
 	"github.com/sqlpool/sqlpool/internal/fakedb"
@@ -285,5 +288,85 @@ func TestAConnsTransactionEndsWithItsContext(t *testing.T) {
 		r.False(r.fake.Conn(1).InTx())
 		r.Error(tx.Commit())
 		r.Equal(1, r.id(conn))
+	})
+}
+
+func TestACancelKeepsItsReasonWhateverFollows(t *testing.T) {
+	for name, abandon := range map[string]func(*rig){
+		"the statement is closed under QueryTimeout": func(r *rig) {
+			r.fake.On(fakedb.Exec, fakedb.Stall(nil))
+			r.Error(errOf(r.db.ExecContext(r.within(50*ms), "UPDATE t SET n = ?", 1)))
+		},
+		"the borrower discards": func(r *rig) {
+			conn := r.acquire()
+			r.fake.On(fakedb.Exec, fakedb.Stall(nil))
+			r.Error(errOf(conn.ExecContext(r.within(50*ms), write)))
+			conn.Discard()
+		},
+		"the rollback finds the driver still in the call": func(r *rig) {
+			tx := r.begin(r.db)
+			r.fake.On(fakedb.Exec, r.hang())
+			r.Error(errOf(tx.ExecContext(r.within(50*ms), write)))
+			r.Error(tx.Rollback())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulateOn(t, fakedb.LikeMySQL(), func(r *rig) {
+				r.openServer(sqlpool.Config{QueryTimeout: time.Minute})
+				abandon(r)
+				r.Equal(sqlpool.ClosedStats{Canceled: 1}, r.stats().Closed)
+			})
+		})
+	}
+}
+
+func TestReleaseClosesADeadConnectionWithATransactionAndRowsOpen(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.openServer(sqlpool.Config{})
+		conn := r.acquire()
+		stmt, err := conn.PrepareContext(r.ctx, list)
+		r.NoError(err)
+		r.begin(conn)
+		rows, err := stmt.Query()
+		r.NoError(err)
+		r.fake.KillAll()
+
+		r.Zero(timed(conn.Release))
+		r.Equal(1, r.counts().Closes)
+		r.False(rows.Next())
+		r.ErrorIs(rows.Err(), sql.ErrConnDone)
+	})
+}
+
+// Not simulated: the blocked call waits on one of database/sql's mutexes, which would stop the fake clock.
+func TestReleaseFreesACallThatWaitsForTheBorrowersTransaction(t *testing.T) {
+	fake := fakedb.New(fakedb.Options{})
+	pool, err := sqlpool.New(fake, sqlpool.Config{CheckTimeout: 50 * ms, Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	conn, err := pool.Acquire(t.Context())
+	require.NoError(t, err)
+	_, err = conn.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	fake.KillAll()
+	pinged := make(chan error)
+	go func() { pinged <- conn.PingContext(t.Context()) }()
+	require.Eventually(t, func() bool { return len(fake.Conns()[0].Log(fakedb.Ping)) > 0 }, time.Minute, ms)
+
+	conn.Release()
+	require.ErrorIs(t, <-pinged, driver.ErrBadConn)
+	require.NoError(t, pool.Shutdown(t.Context()))
+	require.Eventually(t, func() bool { return fake.Verify() == nil }, time.Minute, ms)
+}
+
+func TestWritesWaitingForACommitOutliveTheTimers(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.fake.Answer("SELECT @@SESSION.autocommit LIMIT 1", fakedb.Column("autocommit", int64(0)))
+		r.open(sqlpool.Config{Dialect: sqlpool.DialectMySQL, MaxOpen: 1})
+		r.exec(r.db, write)
+		sleep(time.Hour)
+		r.exec(r.db, "COMMIT")
+		r.Equal(1, r.counts().Opens)
+		sleep(time.Hour)
+		r.Equal(1, r.counts().Closes)
 	})
 }

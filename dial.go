@@ -125,7 +125,7 @@ func (p *Pool) initialize(ctx context.Context, c *poolConn) (err error) {
 	}
 	conn := &Conn{conn: c, forSetup: true}
 	defer func() {
-		if unfit := conn.endSetup(); unfit != nil && err == nil {
+		if unfit := conn.endSetup(ctx); unfit != nil && err == nil {
 			err = fmt.Errorf("sqlpool: OnConnect: %w", unfit)
 		}
 	}()

@@ -1,6 +1,7 @@
 package sqlpool
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -120,8 +121,8 @@ func send[T any](ctx context.Context, h *handle, cl *call, run func(call, contex
 		h.skipped = err == driver.ErrSkip //nolint:errorlint // database/sql compares it with ==
 	case cl.cached != nil:
 		_ = h.evictNow(cl.cached) // what the server kept of this call may show in the next
-	case mayLie && errors.Is(err, driver.ErrBadConn) && ctx.Err() == nil: // with an ended context nothing is sent again
-		err = errMayHaveRun
+	case mayLie && errors.Is(err, driver.ErrBadConn):
+		err = h.blameTimeout(ctx, cmp.Or(ctx.Err(), errMayHaveRun))
 	}
 	return result, err
 }

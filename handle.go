@@ -130,12 +130,10 @@ func (h *handle) unbind(rejected bool) (*poolConn, closeReason) {
 	case h.timedOut && (h.pool.driver.Blocks != dialect.BlocksNever || !c.valid()):
 		reason = closedQueryTimeout
 	// Inside a transaction database/sql overlooks ErrBadConn, and a connection that holds data is worth the risk.
-	case h.sawBadConn && (rejected || h.pool.dialect.Replaceable):
+	case h.sawBadConn && (rejected || h.pool.dialect.Replaceable), c.stuck != nil, rejected && c.interrupted:
 		reason = c.causeOfDeath()
 	case rejected || h.inDriver:
 		reason = closedDiscarded
-	case c.stuck != nil:
-		reason = c.causeOfDeath()
 	case h.txUndecided && c.interrupted:
 		reason = closedCanceled
 	case h.transactions > 0 || h.txUndecided && c.valid():

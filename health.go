@@ -19,7 +19,7 @@ const (
 
 // runHealth patrols the idle connections until the pool closes.
 func (p *Pool) runHealth() {
-	for {
+	for sweptAt := p.now(); ; {
 		p.followDB()
 		p.mu.Lock()
 		period := min(p.limits.idleTimeout, p.limits.maxLifetime, p.pingEvery, p.cfg.LeakAfter) / 4
@@ -28,9 +28,10 @@ func (p *Pool) runHealth() {
 		case <-p.running.Done():
 			return
 		case <-p.healthWake:
-		case <-time.After(min(max(period, minSweepPeriod), maxSweepPeriod)):
+		case <-time.After(sweptAt + min(max(period, minSweepPeriod), maxSweepPeriod) - p.now()):
 			p.mu.Lock()
 			now := p.now()
+			sweptAt = now
 			p.sweepLocked(now)
 			p.rereadServerLimitLocked(now)
 			p.patrolLocked(now)
@@ -86,11 +87,12 @@ func (p *Pool) needsCheck(c *poolConn, now time.Duration) bool {
 func (p *Pool) passesCheckInTurn(ctx context.Context, c *poolConn) bool {
 	ctx, cancel := withTimeout(context.WithoutCancel(ctx), p.cfg.CheckTimeout)
 	defer cancel()
-	if c.probe(ctx) != nil {
-		p.discard(c, closedCheckFailed)
-		return false
+	t := startTask(func() error { return c.probe(ctx) })
+	if t.endsWith(ctx) && t.err == nil {
+		return true
 	}
-	return true
+	p.retireUnused(c, closedCheckFailed, t)
+	return false
 }
 
 // suspectAllLocked has every connection prove itself before it is lent again: what killed one has often killed all.
@@ -137,7 +139,7 @@ func (p *Pool) check(c *poolConn, suspicions uint64) {
 	case t.ended() && c.interrupted:
 		reason = closedCanceled
 	default:
-		p.log.warn("closed a connection that failed its check", errorAttr(err))
+		defer p.log.warn("closed a connection that failed its check", errorAttr(err)) // once its slot is on its way back
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

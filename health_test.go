@@ -344,3 +344,35 @@ func TestALifetimeShorterThanADialStillServes(t *testing.T) {
 		r.Equal(1, r.counts().Dials)
 	})
 }
+
+func TestAHungPingOfAConnectionThatCarriesStateEnds(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.openServer(sqlpool.Config{})
+		r.exec(r.db, "SET search_path = a")
+		sleep(2 * time.Second)
+		r.fake.On(fakedb.Ping, r.hang())
+		r.Less(timed(func() { r.exec(r.db, write) }), 1500*ms)
+		r.EqualValues(1, r.stats().Closed.CheckFailed)
+	})
+}
+
+func TestMinIdleIsMadeUpWhenACheckedConnectionIsLent(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.openServer(sqlpool.Config{MinIdle: 2})
+		sleep(2 * time.Second)
+		r.acquire()
+		r.Equal(2, r.stats().Idle)
+	})
+}
+
+func TestFrequentSettersDoNotStarveThePatrol(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.openServer(sqlpool.Config{})
+		r.fill(1)
+		for range 400 {
+			r.pool.SetMaxOpenConns(10)
+			sleep(100 * ms)
+		}
+		r.Len(r.fake.Conns()[0].Log(fakedb.Ping), 1)
+	})
+}

@@ -24,11 +24,15 @@ type lease struct {
 	unbound   chan struct{}  // closed when the handle has let go of the connection
 	unfit     closeReason    // set before unbound is closed
 
-	// The Conn's mutex guards these.
-	running   int // calls, as a number
+	orphans atomic.Int32 // rows that detach closed and database/sql has not
+
+	connMu    *sync.Mutex // the Conn's, which guards these
+	running   int         // calls, as a number
 	leftovers []leftover
 
-	openRows chain.Chain[rows] // guarded by the handle's lock
+	// The handle's lock guards these.
+	openRows chain.Chain[rows]
+	openTx   chain.Chain[tx]
 }
 
 // leftover is something that a borrower may leave open. One field is set.
@@ -38,7 +42,7 @@ type leftover struct {
 	tx   *sql.Tx
 }
 
-// close does nothing if the borrower has. If it fails, the handle has seen why.
+// close does nothing if the borrower has. Its error can only say that the lease has ended.
 func (l leftover) close() {
 	switch {
 	case l.rows != nil:
@@ -72,7 +76,8 @@ func openLease(db *sql.DB, c *poolConn) (l *lease, err error) {
 func (l *lease) giveBack(c *poolConn, quiet bool) {
 	p := c.pool
 	if quiet {
-		if reason := l.closeHandle(); reason != stillWanted {
+		_ = l.sqlConn.Close() // database/sql has closed it already if it saw ErrBadConn
+		if reason := l.verdict(); reason != stillWanted {
 			p.discard(c, reason)
 		} else {
 			p.release(c)
@@ -86,12 +91,6 @@ func (l *lease) giveBack(c *poolConn, quiet bool) {
 	done := p.resetLocked(c, l.closeLeftovers)
 	p.mu.Unlock()
 	<-done
-}
-
-// closeHandle closes the sql.Conn, which blocks while it has rows or a transaction open.
-func (l *lease) closeHandle() closeReason {
-	_ = l.sqlConn.Close() // database/sql has closed it already if it saw ErrBadConn
-	return l.verdict()
 }
 
 // unbind is called under the handle's lock. The connection stays the lease's until Release.
@@ -110,7 +109,8 @@ func (l *lease) unbind(rejected bool) {
 // verdict waits for unbind, and returns the reason, if any, not to use the connection again.
 func (l *lease) verdict() closeReason {
 	<-l.unbound
-	if l.discarded.Load() {
+	// The cause decides whether the session is killed, so it outranks a Discard that merely followed from it.
+	if l.discarded.Load() && l.unfit != closedCanceled && l.unfit != closedQueryTimeout {
 		return closedDiscarded
 	}
 	return l.unfit
@@ -118,42 +118,63 @@ func (l *lease) verdict() closeReason {
 
 var errRowsOutOfReach = errors.New("sqlpool: a Conn was released with rows of a prepared statement still open")
 
-// closeLeftovers ends a lease whose borrower may have left something open or running. It can block for long.
-func (l *lease) closeLeftovers() error {
-	l.calls.Wait()
+// closeLeftovers ends a lease whose borrower may have left something open or running.
+//
+// The driver's side is ended first, under the handle's lock. database/sql's objects are closed only afterwards, when
+// nothing that they do can reach the driver: they wait for one another, and for rows that the Conn never saw.
+func (l *lease) closeLeftovers(ctx context.Context) error {
 	l.ending.Store(true)
-	for _, left := range slices.Backward(l.leftovers) {
-		left.close()
+	if running := startTask(func() error { l.calls.Wait(); return nil }); !running.endsWith(ctx) {
+		l.closeTracked() // after ErrBadConn a call waits for them inside database/sql
+		<-running.done
 	}
-
-	// Rows from the Conn's own statements never passed through us as sql.Rows, and would block sqlConn.Close.
-	var orphaned bool
-	var orphanErr error
-	_ = l.sqlConn.Raw(func(any) error {
-		for r := range l.openRows.All() {
-			orphaned, orphanErr = true, errors.Join(orphanErr, r.orphan())
-		}
-		if orphaned {
-			l.unbind(false)
+	var driverErr error
+	detached := l.sqlConn.Raw(func(any) error { driverErr = l.detach(); return nil }) == nil
+	tidy := startTask(func() error {
+		l.closeTracked()
+		if l.orphans.Load() == 0 {
+			_ = l.sqlConn.Close() // database/sql has closed it already if it saw ErrBadConn
 		}
 		return nil
 	})
-	if !orphaned {
-		l.closeHandle()
-	}
+	tidied := tidy.endsWith(ctx)
 	switch reason := l.verdict(); {
 	case reason != stillWanted:
 		return unfitError(reason)
-	case orphaned && l.handle.pool.dialect.Replaceable:
+	case detached && (!tidied || l.orphans.Load() > 0) && l.handle.pool.dialect.Replaceable:
 		return errRowsOutOfReach // their owner may still hold slices of the driver's buffer
 	}
-	return orphanErr
+	return driverErr
+}
+
+// detach closes the driver's rows, rolls back its transactions and unbinds the handle. It needs the handle's lock.
+func (l *lease) detach() error {
+	var err error
+	l.orphans.Store(int32(l.openRows.Len()))
+	for r := range l.openRows.All() {
+		r.orphan()
+	}
+	for t := range l.openTx.All() {
+		err = errors.Join(err, t.Rollback())
+	}
+	l.unbind(false)
+	return err
+}
+
+func (l *lease) closeTracked() {
+	l.connMu.Lock()
+	leftovers := l.leftovers
+	l.leftovers = nil
+	l.connMu.Unlock()
+	for _, left := range slices.Backward(leftovers) {
+		left.close()
+	}
 }
 
 // rowsClosed lets database/sql forget the lease once the last of its orphaned rows is closed.
 func (l *lease) rowsClosed(r *rows) {
 	l.openRows.Remove(&r.link)
-	if l.handle.conn == nil && l.openRows.Len() == 0 {
+	if l.handle.conn == nil && l.orphans.Add(-1) == 0 {
 		go l.sqlConn.Close() //nolint:errcheck // nobody is left to tell; it waits for the lock that our caller holds
 	}
 }

@@ -1,6 +1,7 @@
 package sqlpool
 
 import (
+	"log/slog"
 	"slices"
 	"time"
 )
@@ -37,11 +38,16 @@ func (p *Pool) changeObservers(change func([]*Observer) []*Observer) {
 // observe must not be called under the pool's mutex.
 func (p *Pool) observe(kind func(*Observer) func(time.Duration), sample time.Duration) {
 	if all := p.observers.Load(); all != nil {
-		notify(*all, kind, sample)
+		p.notify(*all, kind, sample)
 	}
 }
 
-func notify(all []*Observer, kind func(*Observer) func(time.Duration), sample time.Duration) {
+func (p *Pool) notify(all []*Observer, kind func(*Observer) func(time.Duration), sample time.Duration) {
+	defer func() {
+		if value := recover(); value != nil { // or the connection in hand would be lost
+			p.log.warn("an Observer panicked", slog.Any("panic", value))
+		}
+	}()
 	for _, o := range all {
 		if receive := kind(o); receive != nil {
 			receive(max(sample, 0))

@@ -23,6 +23,7 @@ const (
 	// A dial that began while the network was silent can hang until DialTimeout, long after the network is back.
 	// One that takes this long, and three times the usual, has stalled: the opener stops counting on it.
 	minStalledAfter = time.Second
+	maxStalledDials = 4
 	stalledPoll     = 250 * time.Millisecond
 )
 
@@ -100,10 +101,13 @@ func (p *Pool) startDialsLocked(now time.Duration) time.Duration {
 	if o.lastErr != nil || o.stalled > 0 {
 		window = 1
 	}
+	if o.stalled >= maxStalledDials {
+		wanted = 0
+	}
 	for range min(wanted, window-(len(o.dials)-o.stalled)) {
 		p.startDialLocked(p.dialValuesLocked(), nil, now)
 	}
-	// With every slot taken, one goes to a new attempt. The oldest goes on, in case dials are merely slow.
+	// With no room for more, one slot goes to a new attempt. The oldest goes on, in case dials are merely slow.
 	if wanted <= 0 && o.stalled > 1 && o.stalled == len(o.dials) && p.dialsNeededLocked() > 0 {
 		o.dials[o.stalled-1].withdraw()
 	}
@@ -139,13 +143,13 @@ func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, n
 	go func() {
 		defer cancel()
 		result, err := p.runDial(ctx, d)
+		p.endDial(d, result, err)
 		if err != nil && p.running.Err() == nil && ctx.Err() == nil && !errors.Is(err, errWrappedBusy) {
 			p.log.warn("cannot open a connection", errorAttr(err))
 		}
 		if err == nil {
 			p.observe(dialSample, result.took)
 		}
-		p.endDial(d, result, err)
 	}()
 }
 

@@ -331,3 +331,13 @@ func TestWhatOnConnectLeavesOpenIsClosed(t *testing.T) {
 		r.Error(kept.PingContext(r.ctx))
 	})
 }
+
+func TestSlowDialsForOneCallerStayFew(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.fake.On(fakedb.Connect, fakedb.Delay(time.Minute))
+		r.openServer(sqlpool.Config{MaxOpen: off, DialTimeout: off, AcquireTimeout: off})
+		r.acquire()
+		sleep(time.Minute)
+		r.LessOrEqual(r.counts().Opens, 4)
+	})
+}

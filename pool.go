@@ -62,6 +62,8 @@ type Pool struct {
 	statements  statementRegistry
 	life        lifecycle
 	counters    Stats
+
+	reportedAcquires int64
 }
 
 // newPool returns a pool that has no source of connections yet and does nothing until started.

@@ -4,8 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"log/slog"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/sqlpool/sqlpool"
 	"github.com/sqlpool/sqlpool/internal/fakedb"
@@ -386,4 +389,37 @@ func TestNoDriverCallOrHookRunsUnderThePoolsMutex(t *testing.T) {
 			r.Positive(r.fake.Count(op), op)
 		}
 	})
+}
+
+func TestAPanickingObserverCostsNoConnection(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.open(sqlpool.Config{MaxOpen: 1})
+		fail := func(time.Duration) { panic("broken exporter") }
+		r.pool.Observe(sqlpool.Observer{Wait: fail, Hold: fail, Dial: fail})
+		r.Equal([]int{1, 1}, []int{r.id(r.db), r.id(r.db)})
+		r.Len(r.logs.with("broken exporter"), 1)
+	})
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// Not simulated: the logger may have to wait for a mutex of database/sql.
+func TestALoggerMayReadStats(t *testing.T) {
+	fake := fakedb.New(fakedb.Options{})
+	var pool *sqlpool.Pool
+	seen := make(chan sqlpool.Stats, 1)
+	pool, err := sqlpool.New(fake, sqlpool.Config{Logger: slog.New(slog.NewTextHandler(writerFunc(func(p []byte) (int, error) {
+		seen <- pool.Stats()
+		return len(p), nil
+	}), nil))})
+	require.NoError(t, err)
+	defer pool.Close()
+	stmt, err := pool.DB().Prepare(write)
+	require.NoError(t, err)
+	fake.On(fakedb.StmtClose, fakedb.Fail(driver.ErrBadConn))
+
+	require.NoError(t, stmt.Close())
+	require.EqualValues(t, 1, (<-seen).Closed.ResetFailed)
 }

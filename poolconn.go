@@ -199,11 +199,16 @@ func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
 		return true
 	}
 	c.noteEnded(ctx)
+	p.retireUnused(c, c.causeOfDeath(), nil)
+	return false
+}
+
+// retireUnused retires a lent connection that reached no borrower, so that this was no loan and no hold.
+func (p *Pool) retireUnused(c *poolConn, reason closeReason, user *task) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.counters.Acquires-- // it reached no borrower, so this was no loan and no hold
-	p.retireLocked(c, c.causeOfDeath())
-	return false
+	p.counters.Acquires--
+	p.retireAfterLocked(c, reason, user)
 }
 
 func (c *poolConn) valid() bool {

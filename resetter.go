@@ -14,13 +14,13 @@ type resetter struct {
 
 type resetJob struct {
 	conn     *poolConn
-	endLease func() error // closes what an Acquire's borrower left open; may be nil
+	endLease func(context.Context) error // closes what an Acquire's borrower left open; may be nil
 	survey   bool
 	done     chan struct{}
 }
 
 // resetLocked sends c to be cleaned. The channel closes once c is back in the pool or retired, within CheckTimeout.
-func (p *Pool) resetLocked(c *poolConn, endLease func() error) <-chan struct{} {
+func (p *Pool) resetLocked(c *poolConn, endLease func(context.Context) error) <-chan struct{} {
 	p.moveLocked(c, stateChecking)
 	job := resetJob{conn: c, endLease: endLease, survey: c.surveyDue, done: make(chan struct{})}
 	c.hasClosedStatements, c.surveyDue = false, false
@@ -52,37 +52,41 @@ func (p *Pool) runResetter() {
 }
 
 func (p *Pool) reset(job resetJob) {
-	defer close(job.done)
 	c := job.conn
 	restored := job.endLease != nil || c.session.Dirty()
 	t, err := p.tend(context.Background(), c, func(ctx context.Context) error { return p.clean(ctx, job) }, func() {})
 
-	reason := closedResetFailed
+	reason, expected := closedResetFailed, true
 	if unfit, ok := errors.AsType[unfitError](err); ok {
 		reason = closeReason(unfit)
 	} else if err != nil && t.ended() && c.interrupted {
 		reason = closedCanceled // a driver without IsValid could not say so earlier
-	} else if err != nil {
-		p.log.warn("closed a connection that could not be cleaned for its next borrower", errorAttr(err))
+	} else {
+		expected = err == nil
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	if err != nil {
 		p.retireAfterLocked(c, reason, t)
-		return
+	} else {
+		if restored {
+			p.counters.Resets++
+		}
+		if n := len(p.freeConn); n > 0 && c.kept.some {
+			c.usedAt = max(c.usedAt, p.freeConn[n-1].usedAt) // a connection dialled meanwhile must not take its turn
+		}
+		p.offerLocked(c, p.now())
 	}
-	if restored {
-		p.counters.Resets++
+	p.mu.Unlock()
+	close(job.done)
+	// Last, because whoever waits for done may hold a lock of database/sql that the logger needs.
+	if !expected {
+		p.log.warn("closed a connection that could not be cleaned for its next borrower", errorAttr(err))
 	}
-	if n := len(p.freeConn); n > 0 && c.kept.some {
-		c.usedAt = max(c.usedAt, p.freeConn[n-1].usedAt) // a connection dialled meanwhile must not take its turn
-	}
-	p.offerLocked(c, p.now())
 }
 
 func (p *Pool) clean(ctx context.Context, job resetJob) error {
 	if job.endLease != nil {
-		if err := job.endLease(); err != nil {
+		if err := job.endLease(ctx); err != nil {
 			return err
 		}
 	}

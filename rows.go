@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"io"
 	"reflect"
 
@@ -71,6 +72,7 @@ func (r *rows) read(blocks dialect.Blocking, call func(driver.Rows) error) error
 		return err
 	}
 	h.conn.noteEnded(r.ctx)
+	h.sawBadConn = h.sawBadConn || errors.Is(err, driver.ErrBadConn)
 	err = h.blameTimeout(r.ctx, err)
 	if h.conn.stuck != nil {
 		r.inner, r.lost = nil, err
@@ -89,12 +91,12 @@ func (r *rows) advance(call func(driver.Rows) error) error {
 }
 
 // orphan closes the driver's rows behind their owner's back. From then on they report ErrConnDone.
-func (r *rows) orphan() error {
+// If that costs the connection, the driver says so when it is next asked.
+func (r *rows) orphan() {
 	r.names = r.Columns()
-	err := r.read(dialect.BlocksAtEnds, driver.Rows.Close)
+	_ = r.read(dialect.BlocksAtEnds, driver.Rows.Close)
 	r.cancel()
 	r.inner, r.lost = nil, sql.ErrConnDone
-	return err
 }
 
 func (r *rows) Close() error {

@@ -54,7 +54,7 @@ type keptState struct {
 // guardsState reports whether closing the connection would release a lock or undo a transaction that
 // its user still counts on. The pool then never closes it by choice.
 func (c *poolConn) guardsState() bool {
-	return c.kept.some && (c.session.HoldsLock() || c.session.InTransaction())
+	return c.kept.some && (c.kept.uncommitted || c.session.HoldsLock() || c.session.InTransaction())
 }
 
 // outlivesDefaultTimers reports whether only timers that the user set may close the connection, as with database/sql.
@@ -154,7 +154,7 @@ func (h *handle) noteImplicitTransaction(cl *call) {
 	case h.isLeased(cl):
 		h.implicitTx = true
 	default:
-		h.conn.kept.uncommitted = true
+		h.conn.kept.some, h.conn.kept.uncommitted = true, true
 		h.pool.log.warnOnce("autocommit is off, so a statement sent straight to the DB leaves a transaction " +
 			"open for the connection's next user; use DB.BeginTx, or turn autocommit on")
 	}

@@ -97,6 +97,9 @@ func (p *Pool) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.counters
+	// A loan that reaches no borrower is taken back, and a counter must never fall.
+	s.Acquires = max(s.Acquires, p.reportedAcquires)
+	p.reportedAcquires = s.Acquires
 	if p.limits.limit < unlimited {
 		s.MaxOpenConnections = p.limits.limit
 	}

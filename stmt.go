@@ -130,6 +130,9 @@ func (h *handle) closeNow(stmt driver.Stmt) error {
 		h.conn.stmts.doom(stmt)
 		return nil
 	case h.pool.timesQueries():
+		// Closing a statement succeeds on a dead connection too, so it must not clear the cause of that death.
+		h.settleRows()
+		defer func(interrupted bool) { h.conn.interrupted = h.conn.interrupted || interrupted }(h.conn.interrupted)
 		return timedErr(context.Background(), h, dialect.BlocksAnywhere, func(context.Context) error { return stmt.Close() })
 	}
 	return stmt.Close()

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
+	"github.com/sqlpool/sqlpool/internal/chain"
 	"github.com/sqlpool/sqlpool/internal/dialect"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 )
@@ -15,6 +16,7 @@ type tx struct {
 	inner  driver.Tx
 	ctx    context.Context // some drivers watch it until the transaction ends
 	cancel context.CancelFunc
+	link   chain.Link[tx] // in the lease's open transactions
 }
 
 func (h *handle) Begin() (driver.Tx, error) {
@@ -43,6 +45,9 @@ func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx,
 	h.implicitTx, c.kept.uncommitted = false, false // where autocommit can be off, a new transaction commits the old
 	h.transactions++
 	h.open.Add(1)
+	if h.lease != nil {
+		h.lease.openTx.Append(&t.link, t)
+	}
 	h.readOnlyTx = opts.ReadOnly
 	return t, nil
 }
@@ -73,6 +78,9 @@ func (t *tx) Rollback() error {
 func (t *tx) end(finish func(driver.Tx) error) error {
 	h := t.handle
 	defer h.open.Add(-1)
+	if t.link.Linked() {
+		h.lease.openTx.Remove(&t.link)
+	}
 	c := h.conn
 	switch {
 	case c == nil:

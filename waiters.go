@@ -53,13 +53,28 @@ func (q *waitQueue) add(w *waiter) {
 	q.lastID++
 	w.id = q.lastID
 	q.connRequests[w.id] = w.answer
-	// A caller whose connection turned out to be dead comes back with its first time of arrival.
-	if oldest := q.order.First(); oldest != nil && w.since < oldest.since {
+	q.insert(w)
+	q.peak = max(q.peak, q.len())
+}
+
+// insert keeps the order of arrival. A caller whose connection turned out to be dead comes back with its first time.
+// It was served as the oldest or as the newest, so its place is near one end.
+func (q *waitQueue) insert(w *waiter) {
+	before := q.order.Last()
+	if before != nil && w.since < before.since && w.since-q.order.First().since < before.since-w.since {
+		before = nil
+		for next := q.order.First(); next.since <= w.since; next = next.link.Next() {
+			before = next
+		}
+	}
+	for before != nil && w.since < before.since {
+		before = before.link.Prev()
+	}
+	if before == nil {
 		q.order.Prepend(&w.link, w)
 	} else {
-		q.order.Append(&w.link, w)
+		q.order.InsertAfter(&before.link, &w.link, w)
 	}
-	q.peak = max(q.peak, q.len())
 }
 
 func (q *waitQueue) remove(w *waiter) {
@@ -130,6 +145,9 @@ func (p *Pool) answerLocked(w *waiter, g grant, now time.Duration) {
 func (p *Pool) serveWaiterLocked(c *poolConn, now time.Duration) {
 	p.lendLocked(c, now)
 	p.answerLocked(p.waiters.next(now, &p.holds), grant{conn: c}, now)
+	if p.cfg.MinIdle > 0 {
+		p.wakeOpenerLocked() // c counted towards MinIdle if it was being checked
+	}
 }
 
 func (p *Pool) failWaitersLocked(err error, now time.Duration) {

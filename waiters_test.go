@@ -295,3 +295,25 @@ func liveHeap() int {
 	runtime.ReadMemStats(&m)
 	return int(m.HeapAlloc)
 }
+
+func TestWaitersWhoGotDeadConnectionsKeepTheirPlaces(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.openServer(sqlpool.Config{MaxOpen: 2, AcquireTimeout: 10 * time.Second})
+		held := r.acquireN(2)
+		first := r.request(r.ctx)
+		sleep(ms)
+		second := r.request(r.ctx)
+		sleep(9 * time.Second)
+		r.request(r.ctx)
+		r.fake.On(fakedb.Connect, fakedb.Stall(nil))
+		dead := fakedb.Fail(driver.ErrBadConn)
+		r.fake.Once(fakedb.Reset, fakedb.Steps(fakedb.Delay(ms), dead), fakedb.Steps(fakedb.Delay(2*ms), dead))
+		held[0].Release()
+		sleep(0)
+		held[1].Release()
+
+		r.ErrorIs(first.wait(), sqlpool.ErrAcquireTimeout)
+		r.ErrorIs(second.wait(), sqlpool.ErrAcquireTimeout)
+		r.Equal([]time.Duration{10 * time.Second, 10 * time.Second}, []time.Duration{first.took, second.took})
+	})
+}

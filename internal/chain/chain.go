@@ -13,6 +13,19 @@ type Link[T any] struct {
 // Linked reports whether the element is in a chain.
 func (l *Link[T]) Linked() bool { return l.owner != nil }
 
+// Next returns the element after this one, or nil.
+func (l *Link[T]) Next() *T { return l.next.element() }
+
+// Prev returns the element before this one, or nil.
+func (l *Link[T]) Prev() *T { return l.prev.element() }
+
+func (l *Link[T]) element() *T {
+	if l == nil {
+		return nil
+	}
+	return l.owner
+}
+
 // Chain is an ordered set of elements. The zero value is empty.
 type Chain[T any] struct {
 	first, last *Link[T]
@@ -23,26 +36,19 @@ type Chain[T any] struct {
 func (c *Chain[T]) Len() int { return c.len }
 
 // First returns the first element, or nil.
-func (c *Chain[T]) First() *T {
-	if c.first == nil {
-		return nil
-	}
-	return c.first.owner
-}
+func (c *Chain[T]) First() *T { return c.first.element() }
 
 // Last returns the last element, or nil.
-func (c *Chain[T]) Last() *T {
-	if c.last == nil {
-		return nil
-	}
-	return c.last.owner
-}
+func (c *Chain[T]) Last() *T { return c.last.element() }
 
 // Append adds owner at the end, by its link l.
 func (c *Chain[T]) Append(l *Link[T], owner *T) { c.insert(l, owner, c.last, nil) }
 
 // Prepend adds owner at the start, by its link l.
 func (c *Chain[T]) Prepend(l *Link[T], owner *T) { c.insert(l, owner, nil, c.first) }
+
+// InsertAfter adds owner, by its link l, after the element that prev belongs to.
+func (c *Chain[T]) InsertAfter(prev, l *Link[T], owner *T) { c.insert(l, owner, prev, prev.next) }
 
 func (c *Chain[T]) insert(l *Link[T], owner *T, prev, next *Link[T]) {
 	*l = Link[T]{prev: prev, next: next, owner: owner}
