@@ -71,7 +71,7 @@ type Config struct {
 	CheckQuery string
 
 	// LeakAfter logs, once, each borrower that holds a connection for this long, with its file, line and last statement.
-	// It also adds those to [Pool.Holders] and to timeout errors, at about a microsecond a borrow. The default is off.
+	// It also adds those to [Pool.Holders] and to timeout errors, at a few microseconds a borrow. The default is off.
 	LeakAfter time.Duration
 
 	// InitSQL is run, in order, on each new connection. A failure counts as a failed dial.
