@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"runtime"
 
 	"github.com/sqlpool/sqlpool/internal/callsite"
 )
@@ -52,6 +53,9 @@ func (p *Pool) startWithDB(drv driver.Driver) {
 
 // Register makes d, behind a pool, available to [sql.Open] under a new name. It serves code that opens its own DB.
 // Each such DB has a pool of its own, which closes with it. cfg.MaxOpen is its limit, whatever is set on the DB.
+//
+// A wrapper around the new driver must pass on [driver.DriverContext], [driver.Validator] and its connector's Close.
+// Without either of the first two, calls fail with an error that says so. Any wrapper can go around d instead.
 func Register(name string, d driver.Driver, cfg Config) (err error) {
 	if isNil(d) {
 		return errors.New("sqlpool: the driver is nil")
@@ -91,7 +95,16 @@ func (d *pooledDriver) OpenConnector(dsn string) (driver.Connector, error) {
 	}
 	p.connector = connector
 	p.start()
-	return &handleConnector{pool: p, driver: d}, nil
+	c := &handleConnector{pool: p, driver: d}
+	c.cleanup = runtime.AddCleanup(c, func(p *Pool) { go p.closeAbandoned() }, p)
+	return c, nil
+}
+
+// closeAbandoned closes a pool whose DB is gone. An open DB is never collected, so its Close did not get through.
+func (p *Pool) closeAbandoned() {
+	p.log.warn("a pool stayed open until the garbage collector found it, because a wrapper around the registered "+
+		"driver hides its connector's Close; put that wrapper under the pool instead, and set Config.Dialect",
+		errorAttr(p.Close()))
 }
 
 // Open is reached only through a wrapper that hides OpenConnector. Nothing would ever close a pool made here.
@@ -118,14 +131,16 @@ func (c *namedConnector) Driver() driver.Driver                        { return 
 
 // handleConnector is the pool as database/sql sees it.
 type handleConnector struct {
-	pool   *Pool
-	driver driver.Driver
+	pool    *Pool
+	driver  driver.Driver
+	cleanup runtime.Cleanup // set by a registered driver
 }
 
 // Connect borrows. Of the calls that database/sql makes, it is the one that may wait, because no lock is held.
 func (c *handleConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	c.pool.followDB()
 	h := &handle{pool: c.pool}
+	h.startProbation()
 	// A DB that has a limit also connects on a goroutine of its own, for a caller that may have left.
 	// A connection borrowed for that could sit in the DB's idle list while others wait.
 	if callsite.Find(0) != callsite.Checkout {
@@ -139,4 +154,8 @@ func (c *handleConnector) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func (c *handleConnector) Driver() driver.Driver { return c.driver }
-func (c *handleConnector) Close() error          { return c.pool.Close() }
+
+func (c *handleConnector) Close() error {
+	c.cleanup.Stop()
+	return c.pool.Close()
+}

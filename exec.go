@@ -83,7 +83,7 @@ func (h *handle) query(ctx context.Context, cl *call) (driver.Rows, error) {
 		return nil, err
 	}
 	h.rowsCtx = callerCtx
-	if h.lease == nil && !h.pool.timesQueries() {
+	if h.lease == nil && h.probation == nil && !h.pool.timesQueries() {
 		return result, nil
 	}
 	return h.watchRows(ctx, cancel, result), nil

@@ -18,10 +18,11 @@ import (
 // database/sql calls a handle, and its statements, rows and transactions, under one lock. That lock guards the fields.
 type handle struct {
 	pool      *Pool
-	conn      *poolConn // nil while unbound
-	lease     *lease    // non-nil inside a Conn
-	bindsLate bool      // unbound, and will borrow at its first use
-	finished  bool      // has told database/sql to close it
+	conn      *poolConn  // nil while unbound
+	lease     *lease     // non-nil inside a Conn
+	probation *probation // nil unless IsValid may be hidden
+	bindsLate bool       // unbound, and will borrow at its first use
+	finished  bool       // has told database/sql to close it
 
 	loan
 	open atomic.Int32 // transactions, statements and counted rows; a Conn reads it without the lock
@@ -73,6 +74,9 @@ const quietCancel = time.Second
 
 // bind borrows a connection for a caller of the DB.
 func (h *handle) bind(ctx context.Context) (err error) {
+	if h.pool.returns.hidden() {
+		return errHiddenValidator
+	}
 	if h.conn, err = h.pool.borrow(ctx); err == nil {
 		h.beginTrail()
 		return nil
@@ -108,7 +112,7 @@ func (h *handle) bound(ctx context.Context) (*poolConn, error) {
 	if h.conn == nil || h.lease != nil && h.lease.ending.Load() {
 		return nil, sql.ErrConnDone
 	}
-	if h.conn.stuck != nil {
+	if h.conn.stuck != nil || h.probation.failed() {
 		return nil, driver.ErrBadConn
 	}
 	return h.conn, nil
@@ -157,6 +161,10 @@ func (h *handle) giveBack(rejected bool) bool {
 // handle's last user may need for Result.RowsAffected or Stmt.Close, while holding the connection we would wait for.
 // ErrBadConn sends database/sql on to Connect.
 func (h *handle) ResetSession(ctx context.Context) error {
+	if h.conn != nil && h.probation != nil && h.probation.calls > 0 {
+		h.pool.missReturn() // the last caller has gone
+		return driver.ErrBadConn
+	}
 	if h.conn != nil {
 		return nil
 	}
@@ -180,6 +188,7 @@ func (h *handle) IsValid() bool {
 		h.lease.unbind(false)
 		return false
 	}
+	h.probation.pass()
 	h.bindsLate = false
 	h.finished = h.conn == nil || !h.giveBack(false) || !h.pool.reusesHandles()
 	return !h.finished
@@ -188,6 +197,7 @@ func (h *handle) IsValid() bool {
 // Close on a handle that is still bound means that database/sql skipped IsValid, as it does after ErrBadConn.
 func (h *handle) Close() error {
 	h.finished, h.bindsLate = true, false
+	h.probation.stop()
 	if h.lease != nil {
 		h.lease.unbind(true)
 	} else if h.conn != nil {
@@ -209,6 +219,7 @@ func (h *handle) Ping(ctx context.Context) error {
 
 // enter precedes every call into the driver that may reach the server.
 func (h *handle) enter() {
+	h.probation.callBegins()
 	h.settleRows()
 	h.inDriver, h.skipped = true, false
 }
@@ -216,6 +227,7 @@ func (h *handle) enter() {
 // leave follows it, and returns the error to report.
 func (h *handle) leave(ctx context.Context, err error) error {
 	h.inDriver = false
+	h.probation.callEnded()
 	switch err { //nolint:errorlint // database/sql compares ErrSkip with ==
 	case nil:
 		h.conn.interrupted = false

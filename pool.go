@@ -36,6 +36,7 @@ type Pool struct {
 	dbLimit         atomic.Int64                // the limit last seen on db; see followDB
 	observers       atomic.Pointer[[]*Observer] // replaced under mu, never changed
 	checkQueryWorks atomic.Bool
+	returns         returnEvidence
 	sheds           atomic.Uint64 // how often all kept statements were ordered closed
 	loginLimit      atomic.Int64  // the account's limit, as the newest connection was told it
 	shedAt          atomic.Int64  // when a refused Prepare last did so

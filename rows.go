@@ -12,9 +12,9 @@ import (
 	"github.com/sqlpool/sqlpool/internal/dialect"
 )
 
-// rows stands in for the driver's Rows inside a Conn, which must know when they close, and under QueryTimeout.
-// Everywhere else database/sql gets the driver's own. Each optional method answers, for a driver that lacks it,
-// as database/sql would.
+// rows stands in for the driver's Rows inside a Conn and on probation, which must know when they close,
+// and under QueryTimeout. Everywhere else database/sql gets the driver's own. Each optional method answers,
+// for a driver that lacks it, as database/sql would.
 type rows struct {
 	handle *handle
 	inner  driver.Rows // nil once out of reach
@@ -102,6 +102,7 @@ func (r *rows) orphan() {
 func (r *rows) Close() error {
 	h := r.handle
 	defer h.open.Add(-1)
+	defer h.probation.callEnded()
 	defer r.cancel()
 	blocks := dialect.BlocksAtEnds // in reading past the rows that are left
 	if r.atEnd && !r.HasNextResultSet() {

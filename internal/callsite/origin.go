@@ -13,7 +13,7 @@ type Origin uint8
 const (
 	Unknown  Origin = iota // none of the others, which includes database/sql's opener goroutine
 	Checkout               // a caller that needs a connection now
-	DB                     // Exec, Query or Prepare straight on a DB
+	DB                     // Exec, Query, Prepare, Begin or Ping straight on a DB
 	Lease                  // a call on a Conn or a Tx
 	Rebind                 // a DB's Stmt, prepared again for another connection
 )
@@ -50,7 +50,8 @@ func originOf(function string) Origin {
 		return Unknown
 	case method == "(*DB).conn":
 		return Checkout
-	case method == "(*DB).exec", method == "(*DB).query", method == "(*DB).prepare":
+	case method == "(*DB).exec", method == "(*DB).query", method == "(*DB).prepare",
+		method == "(*DB).begin", method == "(*DB).PingContext":
 		return DB
 	case method == "(*Stmt).prepareOnConnLocked":
 		return Rebind
