@@ -3,6 +3,7 @@ package drivercall
 import (
 	"database/sql/driver"
 	"fmt"
+	"reflect"
 	"strconv"
 )
 
@@ -68,9 +69,12 @@ func (c *converter) byColumn(arg *driver.NamedValue) (err error) {
 		return nil // it has no column; the count is reported afterwards
 	}
 	given := arg.Value
-	if _, ok := given.(driver.Valuer); ok {
-		if given, err = driver.DefaultParameterConverter.ConvertValue(given); err != nil {
+	if valuer, ok := given.(driver.Valuer); ok {
+		if given, err = valueOf(valuer); err != nil {
 			return err
+		}
+		if !driver.IsValue(given) {
+			return fmt.Errorf("non-subset type %T returned from Value", given)
 		}
 	}
 	arg.Value, err = c.columns.ColumnConverter(arg.Ordinal - 1).ConvertValue(given)
@@ -78,6 +82,15 @@ func (c *converter) byColumn(arg *driver.NamedValue) (err error) {
 		return fmt.Errorf("driver ColumnConverter error converted %T to unsupported type %T", given, arg.Value)
 	}
 	return err
+}
+
+// valueOf takes a nil pointer for NULL, unless Value is the pointer's own method.
+func valueOf(valuer driver.Valuer) (driver.Value, error) {
+	v := reflect.ValueOf(valuer)
+	if v.Kind() == reflect.Pointer && v.IsNil() && v.Type().Elem().Implements(reflect.TypeFor[driver.Valuer]()) {
+		return nil, nil
+	}
+	return valuer.Value()
 }
 
 func label(arg *driver.NamedValue) string {
