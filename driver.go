@@ -147,6 +147,7 @@ func (c *handleConnector) Connect(ctx context.Context) (driver.Conn, error) {
 		h.bindsLate = true
 		return h, nil
 	}
+	h.spareTries = c.pool.claimSpentTries()
 	if err := h.bind(ctx); err != nil {
 		return nil, err
 	}

@@ -25,19 +25,23 @@ type call struct {
 }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	cl := call{query: query, args: args}
-	if err := h.planUnprepared(ctx, &cl); err != nil {
-		return nil, err
-	}
-	return h.exec(ctx, &cl)
+	return retried(ctx, h, callsite.Unknown, args, func(args []driver.NamedValue) (driver.Result, error) {
+		cl := call{query: query, args: args}
+		if err := h.planUnprepared(ctx, &cl); err != nil {
+			return nil, err
+		}
+		return h.exec(ctx, &cl)
+	})
 }
 
 func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	cl := call{query: query, args: args, wantsRows: true}
-	if err := h.planUnprepared(ctx, &cl); err != nil {
-		return nil, err
-	}
-	return h.query(ctx, &cl)
+	return retried(ctx, h, callsite.Unknown, args, func(args []driver.NamedValue) (driver.Rows, error) {
+		cl := call{query: query, args: args, wantsRows: true}
+		if err := h.planUnprepared(ctx, &cl); err != nil {
+			return nil, err
+		}
+		return h.query(ctx, &cl)
+	})
 }
 
 // planUnprepared readies a call that came without a statement.

@@ -37,6 +37,7 @@ type loan struct {
 	readOnlyTx   bool            // the caller asked for a read-only transaction, which is open
 	txUndecided  bool            // a transaction may have outlived its Rollback
 	implicitTx   bool            // a statement ran with autocommit off, outside a Tx
+	spareTries   int32           // see retried
 	transactions int             // begun and not ended
 	rowsCtx      context.Context // of the last query, whose rows may still be read under it
 	ownStmts     chain.Chain[stmt]
@@ -177,6 +178,7 @@ func (h *handle) ResetSession(ctx context.Context) error {
 		h.bindsLate = true
 		return nil
 	}
+	h.pool.spentTries.Add(1)
 	h.finished = true
 	return driver.ErrBadConn
 }

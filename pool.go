@@ -35,6 +35,7 @@ type Pool struct {
 
 	dbLimit         atomic.Int64                // the limit last seen on db; see followDB
 	observers       atomic.Pointer[[]*Observer] // replaced under mu, never changed
+	spentTries      atomic.Int32                // by kept handles, and not yet given back; see retried
 	checkQueryWorks atomic.Bool
 	returns         returnEvidence
 	sheds           atomic.Uint64 // how often all kept statements were ordered closed

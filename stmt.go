@@ -39,6 +39,10 @@ func (h *handle) Prepare(query string) (driver.Stmt, error) {
 }
 
 func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	return retried(ctx, h, callsite.Unknown, nil, func([]driver.NamedValue) (driver.Stmt, error) { return h.newStmt(ctx, query) })
+}
+
+func (h *handle) newStmt(ctx context.Context, query string) (driver.Stmt, error) {
 	if _, err := h.bound(ctx); err != nil {
 		return nil, err
 	}
@@ -51,10 +55,7 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 	}
 	var err error
 	if s.origin == callsite.Lease || s.origin == callsite.Unknown {
-		if s.own, err = h.prepare(ctx, query); err == nil {
-			h.ownStmts.Append(&s.ownLink, s)
-			h.open.Add(1)
-		}
+		err = s.prepareOwn(ctx)
 	} else {
 		s.shared = h.pool.shareStatement(query, s.origin != callsite.Rebind)
 		_, err = s.resolve(ctx)
@@ -63,6 +64,17 @@ func (h *handle) PrepareContext(ctx context.Context, query string) (driver.Stmt,
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *stmt) prepareOwn(ctx context.Context) error {
+	h := s.handle
+	own, err := h.prepare(ctx, s.query)
+	if err == nil {
+		s.own = own
+		h.ownStmts.Append(&s.ownLink, s)
+		h.open.Add(1)
+	}
+	return err
 }
 
 // prepare prepares query on the handle's connection.
@@ -92,6 +104,10 @@ func (s *stmt) resolve(ctx context.Context) (driver.Stmt, error) {
 	h := s.handle
 	if _, err := h.bound(ctx); err != nil {
 		return nil, err
+	}
+	if s.own == nil && s.origin == callsite.Unknown { // its single call is being retried
+		err := s.prepareOwn(ctx)
+		return s.own, err
 	}
 	if s.own != nil {
 		return s.own, nil
@@ -143,19 +159,23 @@ func (s *stmt) NumInput() int                            { return -1 }
 func (s *stmt) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	cl, err := s.plan(ctx, args)
-	if err != nil {
-		return nil, err
-	}
-	return s.handle.exec(ctx, &cl)
+	return retried(ctx, s.handle, s.origin, args, func(args []driver.NamedValue) (driver.Result, error) {
+		cl, err := s.plan(ctx, args)
+		if err != nil {
+			return nil, err
+		}
+		return s.handle.exec(ctx, &cl)
+	})
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	cl, err := s.plan(ctx, args)
-	if err != nil {
-		return nil, err
-	}
-	return s.handle.query(ctx, &cl)
+	return retried(ctx, s.handle, s.origin, args, func(args []driver.NamedValue) (driver.Rows, error) {
+		cl, err := s.plan(ctx, args)
+		if err != nil {
+			return nil, err
+		}
+		return s.handle.query(ctx, &cl)
+	})
 }
 
 func (s *stmt) plan(ctx context.Context, args []driver.NamedValue) (cl call, err error) {

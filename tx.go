@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
+	"github.com/sqlpool/sqlpool/internal/callsite"
 	"github.com/sqlpool/sqlpool/internal/chain"
 	"github.com/sqlpool/sqlpool/internal/dialect"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
@@ -24,6 +25,10 @@ func (h *handle) Begin() (driver.Tx, error) {
 }
 
 func (h *handle) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	return retried(ctx, h, callsite.Unknown, nil, func([]driver.NamedValue) (driver.Tx, error) { return h.begin(ctx, opts) })
+}
+
+func (h *handle) begin(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	c, err := h.bound(ctx)
 	if err != nil {
 		return nil, err
