@@ -19,12 +19,18 @@ type Options struct {
 	NoReset     bool // no driver.SessionResetter
 	NoValidator bool // no driver.Validator
 	Legacy      bool // no contexts, unprepared calls, argument checks, column types or further result sets
+	PlainCalls  bool // with Legacy: unprepared calls after all, through driver.Execer and driver.Queryer
 
 	CancelKills bool // a context that ends during a call, or while rows are open, costs the connection
 	SkipArgs    bool // an unprepared call with arguments gets driver.ErrSkip
 
 	// CheckArg is the connection's driver.NamedValueChecker. Nil leaves arguments to the default conversion.
 	CheckArg func(*driver.NamedValue) error
+
+	// CheckStmtArg is the statements' driver.NamedValueChecker, which Legacy leaves out, and ConvertColumn is their
+	// driver.ColumnConverter. Nil leaves that interface out.
+	CheckStmtArg  func(*driver.NamedValue) error
+	ConvertColumn func(index int) driver.ValueConverter
 }
 
 // LikeMySQL behaves as go-sql-driver/mysql does.

@@ -8,23 +8,29 @@ import (
 // withInterfaces returns c as a driver.Conn whose type has exactly the methods that opts asks for.
 func (c *Conn) withInterfaces(opts Options) driver.Conn {
 	l, p, r, v := legacyConn{c}, pinger{c}, resetter{c}, validator{c}
-	m := modernConn{l}
-	variants := [...][2]driver.Conn{
-		{m, l},
+	m, pl := modernConn{l}, plainConn{l}
+	variants := [...][3]driver.Conn{
+		{m, l, pl},
 		{struct {
 			modernConn
 			pinger
 		}{m, p}, struct {
 			legacyConn
 			pinger
-		}{l, p}},
+		}{l, p}, struct {
+			plainConn
+			pinger
+		}{pl, p}},
 		{struct {
 			modernConn
 			resetter
 		}{m, r}, struct {
 			legacyConn
 			resetter
-		}{l, r}},
+		}{l, r}, struct {
+			plainConn
+			resetter
+		}{pl, r}},
 		{struct {
 			modernConn
 			pinger
@@ -33,14 +39,21 @@ func (c *Conn) withInterfaces(opts Options) driver.Conn {
 			legacyConn
 			pinger
 			resetter
-		}{l, p, r}},
+		}{l, p, r}, struct {
+			plainConn
+			pinger
+			resetter
+		}{pl, p, r}},
 		{struct {
 			modernConn
 			validator
 		}{m, v}, struct {
 			legacyConn
 			validator
-		}{l, v}},
+		}{l, v}, struct {
+			plainConn
+			validator
+		}{pl, v}},
 		{struct {
 			modernConn
 			pinger
@@ -49,7 +62,11 @@ func (c *Conn) withInterfaces(opts Options) driver.Conn {
 			legacyConn
 			pinger
 			validator
-		}{l, p, v}},
+		}{l, p, v}, struct {
+			plainConn
+			pinger
+			validator
+		}{pl, p, v}},
 		{struct {
 			modernConn
 			resetter
@@ -58,7 +75,11 @@ func (c *Conn) withInterfaces(opts Options) driver.Conn {
 			legacyConn
 			resetter
 			validator
-		}{l, r, v}},
+		}{l, r, v}, struct {
+			plainConn
+			resetter
+			validator
+		}{pl, r, v}},
 		{struct {
 			modernConn
 			pinger
@@ -69,9 +90,15 @@ func (c *Conn) withInterfaces(opts Options) driver.Conn {
 			pinger
 			resetter
 			validator
-		}{l, p, r, v}},
+		}{l, p, r, v}, struct {
+			plainConn
+			pinger
+			resetter
+			validator
+		}{pl, p, r, v}},
 	}
-	return variants[bit(!opts.NoPing)|bit(!opts.NoReset)<<1|bit(!opts.NoValidator)<<2][bit(opts.Legacy)]
+	age := bit(opts.Legacy) + bit(opts.Legacy && opts.PlainCalls)
+	return variants[bit(!opts.NoPing)|bit(!opts.NoReset)<<1|bit(!opts.NoValidator)<<2][age]
 }
 
 func bit(set bool) int {
@@ -92,6 +119,16 @@ func (l legacyConn) Prepare(query string) (driver.Stmt, error) {
 
 func (l legacyConn) Begin() (driver.Tx, error) {
 	return l.conn.begin(context.Background(), driver.TxOptions{})
+}
+
+type plainConn struct{ legacyConn }
+
+func (p plainConn) Exec(query string, args []driver.Value) (driver.Result, error) {
+	return modernConn(p).ExecContext(context.Background(), query, numbered(args))
+}
+
+func (p plainConn) Query(query string, args []driver.Value) (driver.Rows, error) {
+	return modernConn(p).QueryContext(context.Background(), query, numbered(args))
 }
 
 type modernConn struct{ legacyConn }

@@ -21,11 +21,47 @@ func (c *Conn) prepare(ctx context.Context, query string) (driver.Stmt, error) {
 	c.openStmts++
 	c.db.counts.Prepares++
 	c.db.counts.OpenStmts++
-	s := &legacyStmt{conn: c, query: query}
-	if c.db.opts.Legacy {
-		return s, nil
+	return (&legacyStmt{conn: c, query: query}).withInterfaces(c.db.opts), nil
+}
+
+func (s *legacyStmt) withInterfaces(opts Options) driver.Stmt {
+	m, check, convert := modernStmt{s}, argChecker(opts.CheckStmtArg), columnConverter(opts.ConvertColumn)
+	switch {
+	case opts.Legacy && convert != nil:
+		return struct {
+			*legacyStmt
+			columnConverter
+		}{s, convert}
+	case opts.Legacy:
+		return s
+	case check != nil && convert != nil:
+		return struct {
+			modernStmt
+			argChecker
+			columnConverter
+		}{m, check, convert}
+	case check != nil:
+		return struct {
+			modernStmt
+			argChecker
+		}{m, check}
+	case convert != nil:
+		return struct {
+			modernStmt
+			columnConverter
+		}{m, convert}
 	}
-	return modernStmt{s}, nil
+	return m
+}
+
+type argChecker func(*driver.NamedValue) error
+
+func (check argChecker) CheckNamedValue(arg *driver.NamedValue) error { return check(arg) }
+
+type columnConverter func(index int) driver.ValueConverter
+
+func (convert columnConverter) ColumnConverter(index int) driver.ValueConverter {
+	return convert(index)
 }
 
 // NumInput counts question marks. Without any, the statement takes whatever it is given.
@@ -60,20 +96,19 @@ func (s *legacyStmt) call(args []driver.NamedValue) Call {
 	return Call{Query: s.query, Args: args, Prepared: true}
 }
 
-func (s *legacyStmt) positional(values []driver.Value) Call {
-	var args []driver.NamedValue
+func numbered(values []driver.Value) (args []driver.NamedValue) {
 	for _, value := range values {
 		args = append(args, driver.NamedValue{Ordinal: len(args) + 1, Value: value})
 	}
-	return s.call(args)
+	return args
 }
 
 func (s *legacyStmt) Exec(args []driver.Value) (driver.Result, error) {
-	return s.conn.exec(context.Background(), s.positional(args))
+	return s.conn.exec(context.Background(), s.call(numbered(args)))
 }
 
 func (s *legacyStmt) Query(args []driver.Value) (driver.Rows, error) {
-	return s.conn.query(context.Background(), s.positional(args))
+	return s.conn.query(context.Background(), s.call(numbered(args)))
 }
 
 type modernStmt struct{ *legacyStmt }
