@@ -78,9 +78,7 @@ func (f *filter) passes(query string) bool {
 // afterPlainStart reports whether the first word is that of a query or a write, and returns the text in which
 // to look for signs. Four letters tell such a word from every one that starts a session statement.
 func afterPlainStart(query string) (rest string, plain bool) {
-	for query != "" && query[0] <= ' ' {
-		query = query[1:]
-	}
+	query = afterPlainComments(query)
 	for query != "" && (query[len(query)-1] <= ' ' || query[len(query)-1] == ';') {
 		query = query[:len(query)-1]
 	}
@@ -99,4 +97,28 @@ func afterPlainStart(query string) (rest string, plain bool) {
 		return query[4:], true
 	}
 	return "", false
+}
+
+// afterPlainComments passes the blanks, and the comments that every server reads alike, with which generators and
+// tracers start a statement.
+func afterPlainComments(query string) string {
+	for {
+		for query != "" && query[0] <= ' ' {
+			query = query[1:]
+		}
+		var body, rest string
+		var plain bool
+		switch {
+		case strings.HasPrefix(query, "-- "):
+			body, rest, plain = strings.Cut(query, "\n")
+			plain = plain && strings.IndexByte(strings.TrimSuffix(body, "\r"), '\r') < 0 // which ends it for some
+		case strings.HasPrefix(query, "/*") && !strings.HasPrefix(query, "/*!") && !strings.HasPrefix(query, "/*M!"):
+			body, rest, plain = strings.Cut(query[2:], "*/")
+			plain = plain && !strings.Contains(query[2:len(body)+3], "/*") // which nests for some
+		}
+		if !plain || strings.IndexByte(body, 0) >= 0 {
+			return query
+		}
+		query = rest
+	}
 }
