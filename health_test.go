@@ -318,7 +318,8 @@ func TestAServerConnectionLivesHalfAnHourByDefault(t *testing.T) {
 		sleep(27 * time.Minute)
 		r.Equal(1, r.id(r.db))
 		sleep(3*time.Minute + time.Second)
-		r.Equal(2, r.id(r.db))
+		r.EqualValues(1, r.stats().MaxLifetimeClosed)
+		r.NotEqual(1, r.id(r.db))
 	})
 }
 
