@@ -1,0 +1,77 @@
+// Package sqlpoolprom exports a pool's statistics to Prometheus.
+//
+//	prometheus.MustRegister(sqlpoolprom.NewCollector(pool, "orders"))
+//
+// It takes the place of collectors.NewDBStatsCollector, which on a pool's DB would count handles and not connections.
+// The go_sql_* metrics keep their names and meanings, and the rest of [sqlpool.Stats] is under sqlpool_*.
+package sqlpoolprom
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sqlpool/sqlpool"
+)
+
+// NewCollector returns a collector that reads one snapshot of pool at each scrape, and gives every metric the label
+// db_name. Collectors with different names can share a registry, also with those of collectors.NewDBStatsCollector.
+func NewCollector(pool *sqlpool.Pool, dbName string) prometheus.Collector {
+	return &collector{stats: pool.Stats, dbName: dbName}
+}
+
+type collector struct {
+	stats  func() sqlpool.Stats
+	dbName string
+}
+
+func (c *collector) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, descs) }
+
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	stats := c.stats()
+	out := scrape{metrics: metrics, dbName: c.dbName}
+	out.standard(stats.DBStats)
+	out.pool(&stats)
+	out.closes(stats.Closed)
+}
+
+// scrape turns figures into metrics.
+type scrape struct {
+	metrics chan<- prometheus.Metric
+	dbName  string
+}
+
+func (s scrape) desc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, prometheus.Labels{"db_name": s.dbName})
+}
+
+func (s scrape) value(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
+	s.send(desc, metric, err)
+}
+
+func (s scrape) gauge(name string, value int, help string) {
+	s.value(s.desc(name, help), prometheus.GaugeValue, float64(value))
+}
+
+func (s scrape) counter(name string, value int64, help string) {
+	s.value(s.desc(name, help), prometheus.CounterValue, float64(value))
+}
+
+func (s scrape) histogram(name string, h sqlpool.Histogram, help string) {
+	cumulative := make(map[float64]uint64, len(h.Buckets))
+	var count uint64
+	for _, bucket := range h.Buckets {
+		count += uint64(bucket.Count)
+		cumulative[bucket.UpTo.Seconds()] = count
+	}
+	desc := s.desc(name, help)
+	metric, err := prometheus.NewConstHistogram(desc, uint64(h.Count), h.Sum.Seconds(), cumulative)
+	s.send(desc, metric, err)
+}
+
+// send lets a bad dbName fail the registration, where a panic on the registry's goroutine would end the program.
+func (s scrape) send(desc *prometheus.Desc, metric prometheus.Metric, err error) {
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
+	}
+	s.metrics <- metric
+}

@@ -1,0 +1,73 @@
+package sqlpoolprom
+
+import (
+	"database/sql"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sqlpool/sqlpool"
+)
+
+// standard sends the metrics of collectors.NewDBStatsCollector. A registry refuses one name with two help texts,
+// so these must be the same as that collector's, letter for letter.
+func (s scrape) standard(db sql.DBStats) {
+	s.gauge("go_sql_max_open_connections", db.MaxOpenConnections, "Maximum number of open connections to the database.")
+	s.gauge("go_sql_open_connections", db.OpenConnections, "The number of established connections both in use and idle.")
+	s.gauge("go_sql_in_use_connections", db.InUse, "The number of connections currently in use.")
+	s.gauge("go_sql_idle_connections", db.Idle, "The number of idle connections.")
+	s.counter("go_sql_wait_count_total", db.WaitCount, "The total number of connections waited for.")
+	s.value(s.desc("go_sql_wait_duration_seconds_total", "The total time blocked waiting for a new connection."),
+		prometheus.CounterValue, db.WaitDuration.Seconds())
+	s.counter("go_sql_max_idle_closed_total", db.MaxIdleClosed, "The total number of connections closed due to SetMaxIdleConns.")
+	s.counter("go_sql_max_idle_time_closed_total", db.MaxIdleTimeClosed, "The total number of connections closed due to SetConnMaxIdleTime.")
+	s.counter("go_sql_max_lifetime_closed_total", db.MaxLifetimeClosed, "The total number of connections closed due to SetConnMaxLifetime.")
+}
+
+func (s scrape) pool(p *sqlpool.Stats) {
+	states := s.desc("sqlpool_connections", "Connections in each state. Those dialing are not open yet.", "state")
+	for state, n := range map[string]int{"idle": p.Idle, "in_use": p.InUse, "checking": p.Checking, "dialing": p.Dialing} {
+		s.value(states, prometheus.GaugeValue, float64(n), state)
+	}
+	s.gauge("sqlpool_waiting_callers", p.Waiting, "Callers that are waiting for a connection.")
+	suspended := 0
+	if p.Suspended {
+		suspended = 1
+	}
+	s.gauge("sqlpool_suspended", suspended, "1 between Suspend and Resume, otherwise 0.")
+
+	s.counter("sqlpool_acquires_total", p.Acquires, "Connections lent.")
+	s.counter("sqlpool_acquire_timeouts_total", p.Timeouts, "Waits ended by AcquireTimeout or the caller's deadline.")
+	s.counter("sqlpool_acquire_rejections_total", p.Rejected, "Callers refused by MaxWaiters.")
+	s.counter("sqlpool_dials_total", p.Dials, "Dials started.")
+	s.counter("sqlpool_dial_failures_total", p.DialFailures, "Dials that failed, in the driver, InitSQL or OnConnect.")
+	s.counter("sqlpool_resets_total", p.Resets, "Connections cleaned of what a borrower left, and kept.")
+	s.counter("sqlpool_kills_total", p.Kills, "Abandoned statements whose sessions were ended with KILL.")
+	s.counter("sqlpool_kills_skipped_total", p.KillsSkipped, "Abandoned statements that could not safely be ended.")
+	s.counter("sqlpool_statement_cache_hits_total", p.StatementHits, "Calls that ran on a cached statement.")
+	s.counter("sqlpool_statement_cache_misses_total", p.StatementMisses, "Calls that needed a Prepare while the cache was on.")
+	s.counter("sqlpool_statement_cache_evictions_total", p.StatementEvictions, "Cached statements closed before their connection.")
+
+	s.histogram("sqlpool_wait_duration_seconds", p.WaitTime, "Time that each request waited for a connection, 0 if one was ready.")
+	s.histogram("sqlpool_hold_duration_seconds", p.HoldTime, "Time that each borrower held its connection.")
+	s.histogram("sqlpool_dial_duration_seconds", p.DialTime, "Time that each successful dial took.")
+}
+
+func (s scrape) closes(c sqlpool.ClosedStats) {
+	desc := s.desc("sqlpool_connections_closed_total", "Connections that left the pool, by reason.", "reason")
+	for reason, n := range map[string]int64{
+		"surplus":       c.Surplus,
+		"idle_timeout":  c.IdleTimeout,
+		"max_lifetime":  c.MaxLifetime,
+		"broken":        c.Broken,
+		"check_failed":  c.CheckFailed,
+		"canceled":      c.Canceled,
+		"query_timeout": c.QueryTimeout,
+		"failover":      c.Failover,
+		"recycled":      c.Recycled,
+		"discarded":     c.Discarded,
+		"reset_failed":  c.ResetFailed,
+		"pool_closed":   c.PoolClosed,
+	} {
+		s.value(desc, prometheus.CounterValue, float64(n), reason)
+	}
+}
