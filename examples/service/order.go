@@ -1,0 +1,41 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+)
+
+const (
+	maxLines    = 100
+	maxName     = 100
+	maxQuantity = 1000
+)
+
+type order struct {
+	ID       string `json:"id"`
+	Customer string `json:"customer"`
+	Lines    []line `json:"lines"`
+}
+
+type line struct {
+	Item     string `json:"item"`
+	Quantity int    `json:"quantity"`
+}
+
+func (o order) validate() error {
+	if o.ID != "" {
+		return errors.New("id is chosen by the service")
+	}
+	if o.Customer == "" || len(o.Customer) > maxName {
+		return fmt.Errorf("customer must have 1 to %d bytes", maxName)
+	}
+	if len(o.Lines) == 0 || len(o.Lines) > maxLines {
+		return fmt.Errorf("an order must have 1 to %d lines", maxLines)
+	}
+	for _, l := range o.Lines {
+		if l.Item == "" || len(l.Item) > maxName || l.Quantity < 1 || l.Quantity > maxQuantity {
+			return fmt.Errorf("each line needs an item of 1 to %d bytes and a quantity of 1 to %d", maxName, maxQuantity)
+		}
+	}
+	return nil
+}
