@@ -1,0 +1,6 @@
+CREATE TABLE authors (
+  id    BIGSERIAL PRIMARY KEY,
+  name  VARCHAR(40) NOT NULL UNIQUE,
+  bio   TEXT,
+  books BIGINT NOT NULL DEFAULT 0
+);
