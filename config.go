@@ -22,6 +22,11 @@ type Config struct {
 	// account's own limit only at each dial. The default is off.
 	ServerShare float64
 
+	// Autoscale lets the limit move by itself, between MinIdle (or 1) and what MaxOpen and ServerShare allow. It grows
+	// while more connections bring more throughput, and shrinks when they bring only latency or traffic falls.
+	// [Stats] shows the limit in force. MaxWaiters still counts from MaxOpen. The default is off.
+	Autoscale bool
+
 	// MaxIdle is the most connections kept while unused. It defaults to MaxOpen and never exceeds it.
 	// Negative means none. Anything below MaxOpen makes bursts of work close and dial connections.
 	MaxIdle int

@@ -18,7 +18,9 @@ type limits struct {
 
 	wrappedLimit int // the wrapped DB's own limit
 	shareLimit   int // from ServerShare
-	limit        int // in force: the least of the above
+	ceiling      int // the least of maxOpen and those two
+	autoLimit    int // from Autoscale
+	limit        int // in force: the lesser of the last two
 }
 
 func newLimits(cfg *Config, d *dialect.Dialect) limits {
@@ -34,6 +36,7 @@ func newLimits(cfg *Config, d *dialect.Dialect) limits {
 		idleTimeoutSet: cfg.IdleTimeout != 0,
 		maxLifetimeSet: cfg.MaxLifetime != 0,
 		wrappedLimit:   unlimited,
+		autoLimit:      unlimited,
 	}
 	l.shareLimit = unlimited
 	if cfg.ServerShare > 0 && d.Survey != nil {
@@ -43,7 +46,10 @@ func newLimits(cfg *Config, d *dialect.Dialect) limits {
 	return l
 }
 
-func (l *limits) derive() { l.limit = min(l.maxOpen, l.wrappedLimit, l.shareLimit) }
+func (l *limits) derive() {
+	l.ceiling = min(l.maxOpen, l.wrappedLimit, l.shareLimit)
+	l.limit = min(l.ceiling, l.autoLimit)
+}
 
 func (l *limits) idleCap() int { return min(l.maxIdle, l.limit) }
 

@@ -101,6 +101,9 @@ func newPool(drv driver.Driver, cfg Config) (*Pool, error) {
 
 func (p *Pool) start() {
 	p.leaseDB = sql.OpenDB(leaseConnector{})
+	if p.cfg.Autoscale {
+		p.startAutoscale()
+	}
 	go p.runOpener()
 	go p.runResetter()
 	go p.runHealth()

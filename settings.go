@@ -44,6 +44,9 @@ func (c *Config) validate(drv driver.Driver) error {
 	case c.MinIdle > count(c.MaxIdle, unlimited, 0):
 		reject("Config.MinIdle (%d) is above Config.MaxIdle (%d)", c.MinIdle, c.MaxIdle)
 	}
+	if c.Autoscale && c.MaxOpen < 0 && c.ServerShare == 0 {
+		reject("Config.Autoscale needs an upper bound, but Config.MaxOpen (%d) means no limit and Config.ServerShare is not set", c.MaxOpen)
+	}
 	for i, statement := range c.InitSQL {
 		if strings.TrimSpace(statement) == "" {
 			reject("Config.InitSQL[%d] is empty", i)

@@ -6,7 +6,7 @@ import "database/sql"
 //
 // The embedded fields mean what they do in database/sql, and describe real connections. OpenConnections is
 // Idle + InUse + Checking. WaitCount and WaitDuration cover the callers that found the pool at its limit.
-// MaxOpenConnections is the limit in force, which ServerShare may hold below MaxOpen.
+// MaxOpenConnections is the limit in force, which ServerShare and Autoscale may hold below MaxOpen.
 type Stats struct {
 	sql.DBStats
 

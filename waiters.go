@@ -103,7 +103,8 @@ func (p *Pool) enqueueLocked(ctx context.Context, deadline time.Time, since, now
 		return nil, ErrClosed
 	}
 	queued := p.busy.Len() + p.waiters.len() - p.limits.limit // negative while the limit has room for this caller
-	if queued >= p.cfg.MaxWaiters {
+	// What Autoscale holds back is room all the same.
+	if queued-(p.limits.ceiling-p.limits.limit) >= p.cfg.MaxWaiters {
 		p.counters.Rejected++
 		return nil, &waitError{cause: ErrTooManyWaiters, situation: p.situationLocked(now)}
 	}

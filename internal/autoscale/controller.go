@@ -1,0 +1,168 @@
+// Package autoscale finds the least number of connections that gets the most out of a server.
+//
+// It climbs a hill. It measures the throughput at one limit, tries a higher or a lower one, and keeps the higher of the two
+// only if that brings more. Steps grow while trials succeed; as they fail, steps shrink and trials become rare.
+// The package has no clock, goroutine or randomness of its own.
+package autoscale
+
+import (
+	"math"
+	"time"
+)
+
+// Period is how often a Controller expects a Sample.
+const Period = 50 * time.Millisecond
+
+const (
+	// startLimit is low because a server that has been swamped takes long to tell so.
+	startLimit = 4
+
+	// Steps are logarithms of the ratio between two limits.
+	minStep = 0.1
+	maxStep = math.Ln2
+
+	// The rest between failed trials bounds both their cost and how late a server that got faster is noticed.
+	minRest = 250 * time.Millisecond
+	maxRest = 4 * time.Second
+
+	// Callers wait at least and at most this long for any loan to end, before the limit gives way.
+	minPatience = 250 * time.Millisecond
+	maxPatience = 5 * time.Second
+
+	quietAfter = time.Second     // with no wait for this long, the next one begins a burst
+	trimEvery  = 5 * time.Second // an unused limit halves this often
+)
+
+// Sample is the state of a pool at one moment. Its totals never fall.
+type Sample struct {
+	At       time.Duration
+	Min, Max int // bounds of the limit; Max prevails
+
+	Busy    int  // connections lent
+	Waiting int  // callers without one
+	Halted  bool // nothing can be lent, whatever the limit
+
+	Waits     int64         // total of callers that met the limit
+	Ended     int64         // total of loans that have ended
+	Abandoned int64         // those of them that were cut short, and so did no useful work
+	Held      time.Duration // their total length
+}
+
+// Controller turns samples into a limit. It is not safe for concurrent use.
+type Controller struct {
+	last  Sample
+	limit int // in force; differs from level during a trial, and while traffic is light
+	level int // the best known
+
+	base     window  // at level
+	outdated bool    // base is from before a trial, and serves only to notice a change
+	current  window  // since the limit settled, or since base last took it in
+	hold     float64 // recent mean, in seconds
+	blame    blame
+
+	trial    float64 // the step being tried; 0 if none
+	step     float64 // the next to try
+	rest     time.Duration
+	atKnee   bool // the last trial upwards failed
+	relief   int  // what the last stall added, until the level has been measured again
+	unproven bool // level was raised without a trial
+
+	changedAt  time.Duration // of the limit
+	reached    bool          // the connections in use have followed that change
+	measureAt  time.Duration // when the loans from before it are over
+	progressAt time.Duration // when a loan last ended, or nobody waited
+	pressedAt  time.Duration
+	rushUntil  time.Duration
+	trimAt     time.Duration
+	peak       int // of Busy, since the last trim
+}
+
+// New returns a Controller for a pool in the given state.
+func New(s Sample) *Controller {
+	c := &Controller{last: s, step: maxStep, blame: blame{best: math.Inf(1)}, progressAt: s.At, pressedAt: s.At}
+	c.adopt(startLimit)
+	return c
+}
+
+// Limit returns the limit in force.
+func (c *Controller) Limit() int { return c.limit }
+
+// Step takes the next sample and returns the limit.
+func (c *Controller) Step(s Sample) int {
+	if s.At <= c.last.At {
+		return c.limit
+	}
+	w, before := between(c.last, s), c.last
+	c.last = s
+	c.track(&w)
+	switch {
+	case s.Max > before.Max && before.Max < startLimit:
+		c.adopt(startLimit)
+	case s.Halted, c.level != c.bounded(c.level), c.limit != c.bounded(c.limit):
+		c.adopt(c.level)
+	case c.followTraffic(&w), c.relieve(), !c.settled():
+	default:
+		c.current.add(w)
+		c.measure()
+	}
+	return c.limit
+}
+
+func (c *Controller) measure() {
+	switch {
+	case !c.representative():
+	case c.current.spans(minWindow, 1) && c.acquits(&c.current):
+	case c.trial != 0:
+		c.concludeTrial()
+	default:
+		c.watch()
+	}
+}
+
+func (c *Controller) track(w *window) {
+	if w.ended > 0 {
+		const memory = 8 // loans
+		weight := w.ended / (w.ended + memory)
+		if c.hold == 0 {
+			weight = 1
+		}
+		c.hold += weight * (w.held/w.ended - c.hold)
+		c.noteProgress()
+	}
+	if w.ended > 0 || c.last.Waiting == 0 || c.last.Halted {
+		c.progressAt = c.last.At
+	}
+	c.peak = max(c.peak, c.last.Busy)
+}
+
+func (c *Controller) holds(n float64) time.Duration {
+	return time.Duration(n * c.hold * float64(time.Second))
+}
+
+func (c *Controller) bounded(limit int) int { return min(max(limit, c.last.Min, 1), c.last.Max) }
+
+// move puts a limit in force and starts to measure it.
+func (c *Controller) move(limit int) {
+	c.limit, c.changedAt, c.reached, c.current = c.bounded(limit), c.last.At, false, window{}
+	c.trimAt, c.peak = c.last.At+trimEvery, 0
+}
+
+// adopt makes limit the level, about which nothing is known yet.
+func (c *Controller) adopt(limit int) {
+	c.move(limit)
+	c.level, c.trial, c.base = c.limit, 0, window{}
+}
+
+// settled reports whether what happens now is the doing of the limit in force.
+func (c *Controller) settled() bool {
+	s := &c.last
+	if !c.reached {
+		// Dials may fail, and a borrower may never come back.
+		overdue := s.At-c.changedAt > time.Second+c.holds(2)
+		if !overdue && (s.Busy > c.limit || s.Waiting > 0 && s.Busy < c.limit-c.limit/20) {
+			return false
+		}
+		c.reached, c.measureAt = true, s.At+c.holds(1)
+	}
+	return s.At > c.measureAt
+}
