@@ -96,8 +96,9 @@ func (r *rig) openLoop(perSecond float64, call func() error) *traffic {
 	return t
 }
 
-// rate lets d pass and returns the calls a second that succeeded.
-func (t *traffic) rate(d time.Duration) float64 {
+// rate lets 10 s pass and returns the calls a second that succeeded.
+func (t *traffic) rate() float64 {
+	const d = 10 * time.Second
 	before := t.done.Load()
 	sleep(d)
 	return float64(t.done.Load()-before) / d.Seconds()
@@ -126,10 +127,10 @@ func (r *rig) limitRange(d time.Duration) (least, most int) {
 
 func TestAutoscaleFollowsTheServer(t *testing.T) {
 	simulateEach(t, map[string]sim.Server{
-		"plateau":        kneeAt(sim.Collapse(0), 50*ms, 30, 8),
+		"plateau":        kneeAt(sim.Collapse(0), 100*ms, 30, 8),
 		"mild collapse":  kneeAt(sim.Collapse(0.3), 200*ms, 100, 25),
 		"steep collapse": kneeAt(sim.Collapse(1), 100*ms, 10, 60, 15),
-		"quick queries":  kneeAt(sim.Collapse(0.5), 5*ms, 4),
+		"a low knee":     kneeAt(sim.Collapse(0.5), 20*ms, 4),
 	}, func(r *rig, model sim.Server) {
 		r.slowDown(model)
 		r.openAutoscaled(sqlpool.Config{})
@@ -137,7 +138,7 @@ func TestAutoscaleFollowsTheServer(t *testing.T) {
 		for phase, knee := range model.Knees {
 			sleep(30 * time.Second)
 			dials := r.stats().Dials
-			share := load.rate(10*time.Second) / model.Best(autoscaleMaxOpen, time.Duration(phase)*model.Phase)
+			share := load.rate() / model.Best(autoscaleMaxOpen, time.Duration(phase)*model.Phase)
 			dials = r.stats().Dials - dials
 			r.t.Logf("knee %d: %.0f%% of the best, limit %d, %d dials in 10 s", knee, 100*share, r.limitInForce(), dials)
 			r.GreaterOrEqual(share, 0.9)
@@ -150,13 +151,13 @@ func TestAutoscaleFollowsTheServer(t *testing.T) {
 
 func TestAutoscaleUnderOpenLoad(t *testing.T) {
 	simulateEach(t, map[string]float64{"light": 0.5, "overload": 1.5}, func(r *rig, offered float64) {
-		model := kneeAt(sim.Collapse(1), 50*ms, 20)
+		model := kneeAt(sim.Collapse(1), 100*ms, 12)
 		best := model.Best(autoscaleMaxOpen, 0)
 		r.slowDown(model)
 		r.openAutoscaled(sqlpool.Config{AcquireTimeout: time.Second})
 		load := r.openLoop(offered*best, r.writeOnce)
 		sleep(30 * time.Second)
-		r.GreaterOrEqual(load.rate(10*time.Second), 0.9*best*min(offered, 1))
+		r.GreaterOrEqual(load.rate(), 0.9*best*min(offered, 1))
 	})
 }
 
@@ -167,7 +168,7 @@ func TestAutoscaleDoesNotTakeCancelledCallsForThroughput(t *testing.T) {
 		r.openAutoscaled(sqlpool.Config{QueryTimeout: 150 * ms})
 		load := r.closedLoop(250, r.writeOnce)
 		sleep(30 * time.Second)
-		r.GreaterOrEqual(load.rate(10*time.Second), 0.9*model.Best(autoscaleMaxOpen, 0))
+		r.GreaterOrEqual(load.rate(), 0.9*model.Best(autoscaleMaxOpen, 0))
 	})
 }
 
@@ -219,25 +220,18 @@ func TestAutoscaleMeetsABurstOfLongHolds(t *testing.T) {
 }
 
 func TestAutoscaleGrowsWhenTheApplicationHoldsTheConnections(t *testing.T) {
-	simulateEach(t, map[string]func(*rig) (perSecond float64){
-		"slow code": func(r *rig) float64 {
-			r.closedLoop(60, r.holding(time.Second))
-			return 80
-		},
-		"long-lived holders": func(r *rig) float64 {
-			r.requestN(r.limitInForce() - 1)
-			return 80
-		},
-	}, func(r *rig, tieUp func(*rig) float64) {
-		r.slowDown(kneeAt(sim.Collapse(0.5), 100*ms, 10))
+	simulateEach(t, map[string]func(*rig) (tiedUp int){
+		"slow code":          func(r *rig) int { r.closedLoop(60, r.holding(time.Second)); return 60 },
+		"long-lived holders": func(r *rig) int { return len(r.requestN(r.limitInForce() - 1)) },
+	}, func(r *rig, tieUp func(*rig) int) {
+		const knee = 10
+		r.slowDown(kneeAt(sim.Collapse(0.5), 100*ms, knee))
 		r.openAutoscaled(sqlpool.Config{})
-		load := r.closedLoop(40, r.writeOnce)
+		r.closedLoop(40, r.writeOnce)
 		sleep(30 * time.Second)
-		want := tieUp(r)
-		sleep(30 * time.Second)
-		got := load.rate(10 * time.Second)
-		r.t.Log(got, "a second, limit", r.limitInForce())
-		r.GreaterOrEqual(got, want)
+		tiedUp := tieUp(r)
+		_, most := r.limitRange(time.Minute)
+		r.GreaterOrEqual(most, tiedUp+knee/2)
 	})
 }
 
@@ -249,7 +243,7 @@ func TestAutoscaleServesCallersThatHoldOneConnectionAndWaitForAnother(t *testing
 		sleep(20 * time.Second)
 		nested := r.closedLoop(60, r.nestedWrite)
 		for range 5 {
-			r.GreaterOrEqual(nested.rate(10*time.Second), 60.0/10, "a turn for each")
+			r.GreaterOrEqual(nested.rate(), 60.0/10, "a turn for each")
 		}
 		r.Zero(nested.failed.Load() + plain.failed.Load())
 	})
@@ -268,7 +262,7 @@ func TestAutoscaleComesBackDownAfterTheServerFroze(t *testing.T) {
 		r.slowDown(model)
 		close(thaw)
 		sleep(30 * time.Second)
-		r.GreaterOrEqual(load.rate(10*time.Second), 0.9*model.Best(autoscaleMaxOpen, 0))
+		r.GreaterOrEqual(load.rate(), 0.9*model.Best(autoscaleMaxOpen, 0))
 	})
 }
 

@@ -44,7 +44,7 @@ func fixedAt(size int) lab.Contender {
 
 func init() {
 	lab.Register(lab.Experiment{
-		Name: "autoscale", Title: "Autoscale", Servers: []server.Kind{server.Postgres}, Rounds: 1, Length: 30 * time.Second,
+		Name: "autoscale", Title: "Autoscale", Servers: []server.Kind{server.Postgres}, Rounds: 1, Length: 24 * time.Second,
 		Run:     compareSizes,
 		Columns: []lab.Column{settledRateColumn, meanLimitColumn, churnColumn},
 		Goals: func(r *result.Result) []lab.Goal {

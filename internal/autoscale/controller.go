@@ -63,7 +63,7 @@ type Controller struct {
 	trial    float64 // the step being tried; 0 if none
 	step     float64 // the next to try
 	rest     time.Duration
-	atKnee   bool // the last trial upwards failed
+	atKnee   bool // more connections have stopped paying, and no large step has shown otherwise since
 	relief   int  // what the last stall added, until the level has been measured again
 	unproven bool // level was raised without a trial
 
@@ -111,7 +111,7 @@ func (c *Controller) Step(s Sample) int {
 func (c *Controller) measure() {
 	switch {
 	case !c.representative():
-	case c.current.spans(minWindow, 1) && c.acquits(&c.current):
+	case c.current.spans(minWindow) && c.acquits(&c.current):
 	case c.trial != 0:
 		c.concludeTrial()
 	default:

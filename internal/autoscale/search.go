@@ -22,7 +22,9 @@ func (c *Controller) watch() {
 	c.base.add(recent)
 	c.noteCost(&c.base)
 	c.relief = 0
-	if c.base.length >= c.rest.Seconds() {
+	// After a leap, the first loans to end are those that met the least of the crowd.
+	early := c.unproven && c.swamped() && c.base.length < 2*c.base.cost() && c.last.At-c.changedAt < 2*maxPatience
+	if c.base.length >= c.rest.Seconds() && !early {
 		c.startTrial()
 	}
 }
@@ -97,7 +99,7 @@ func (c *Controller) concludeTrial() {
 		c.adopt(max(c.level, c.limit)) // the traffic has gone
 		return
 	}
-	if !w.spans(minWindow, 1) {
+	if !w.spans(minWindow) {
 		return
 	}
 	v := judge(&c.base, w, c.trial)
@@ -122,7 +124,7 @@ func (c *Controller) accept(v verdict) {
 	step := c.trial
 	c.level, c.trial, c.base, c.current = c.limit, 0, c.current, window{}
 	c.unproven = c.unproven && step < 0
-	c.atKnee = step < 0 || v.yield < proportional
+	c.atKnee = step < 0 || v.yield < proportional || c.atKnee && step < maxStep*3/4
 	excess := c.excess()
 	if step < 0 {
 		c.accuse()

@@ -92,12 +92,12 @@ func (w *window) logRate(scatter float64) float64 {
 	return inferred + min(scatter, 1)*(counted-inferred)
 }
 
-// spans reports whether the window lasts at least d and that many holds.
-func (w *window) spans(d time.Duration, holds float64) bool {
-	return w.length >= d.Seconds()-1e-6 && w.ended >= 2*holds && w.length*w.ended >= holds*w.held
+// spans reports whether the window lasts at least d and one hold.
+func (w *window) spans(d time.Duration) bool {
+	return w.length >= d.Seconds()-1e-6 && w.ended >= 2 && w.length*w.ended >= w.held
 }
 
 // within reports whether the window is as exact as that, or as it is going to be.
 func (w *window) within(uncertainty float64) bool {
-	return w.spans(minWindow, 1) && (w.uncertainty() <= uncertainty || w.spans(longWindow, 1))
+	return w.spans(minWindow) && (w.uncertainty() <= uncertainty || w.spans(longWindow))
 }
