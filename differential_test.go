@@ -67,6 +67,9 @@ func driverMixes() (mixes []fakedb.Options) {
 		if o.Legacy && (has(7) || has(8) || o.SkipArgs && !o.PlainCalls) || !o.Legacy && o.PlainCalls {
 			continue // these options would have no effect
 		}
+		if o.CancelKills && o.NoReset && o.NoValidator {
+			continue // database/sql keeps the dead connections, and which call meets one is chance
+		}
 		mixes = append(mixes, o)
 	}
 	return mixes
@@ -266,6 +269,9 @@ func (p *program) script() {
 		p.fake.On(op, func(ctx context.Context, call fakedb.Call) error {
 			p.mu.Lock()
 			defer p.mu.Unlock()
+			if deadline, ok := ctx.Deadline(); op == fakedb.Ping && ok && time.Until(deadline) < time.Minute {
+				return nil // the pool's own, under CheckTimeout
+			}
 			if op == p.faultOp {
 				p.faultOp = ""
 				return p.fault(ctx, call)

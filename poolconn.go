@@ -185,7 +185,8 @@ func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
 		return p.passesCheckInTurn(ctx, c)
 	}
 	if c.resetter == nil {
-		return true
+		// Only a ping can tell whether a cancel cost this driver its connection.
+		return !c.interrupted || !p.canCheck(c) || p.passesCheckInTurn(ctx, c)
 	}
 	bounded := ctx
 	if c.lentAt-c.driverResetAt >= driverMayPingAfter {

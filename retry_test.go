@@ -73,3 +73,19 @@ func TestALeaseIsNeverRetriedOnAnotherConnection(t *testing.T) {
 		r.Equal(1, r.fake.Count(fakedb.Exec))
 	})
 }
+
+func TestAConnectionLostToACancelIsNotLentEvenIfOnlyAPingCanTell(t *testing.T) {
+	for name, c := range map[string]struct {
+		kills bool
+		next  int
+	}{"lost": {true, 2}, "sound": {false, 1}} {
+		t.Run(name, func(t *testing.T) {
+			simulateOn(t, fakedb.Options{NoReset: true, NoValidator: true, CancelKills: c.kills}, func(r *rig) {
+				r.open(sqlpool.Config{})
+				r.fake.Once(fakedb.Exec, fakedb.Stall(nil))
+				r.Error(errOf(r.db.ExecContext(r.within(ms), write)))
+				r.Equal(c.next, r.id(r.sqlConn(r.db)))
+			})
+		})
+	}
+}
