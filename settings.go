@@ -91,6 +91,7 @@ func (c Config) withDefaults() Config {
 }
 
 // Config returns the settings in force: defaults are filled in, later changes applied, and what is off is negative.
+// MaxIdle and MaxWaiters are 0 when they have no limit.
 func (p *Pool) Config() Config {
 	p.followDB()
 	p.mu.Lock()
