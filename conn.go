@@ -15,6 +15,19 @@ type Conn struct {
 	forSetup bool      // given to OnConnect, and so not the borrower's to give back
 }
 
+// connBatch is how many Conns are allocated at once. None is ever used again, since its last borrower may still have it.
+const connBatch = 8
+
+// newConn is for the connection's borrower.
+func (c *poolConn) newConn() *Conn {
+	if len(c.spareConns) == 0 {
+		c.spareConns = make([]Conn, connBatch)
+	}
+	conn := &c.spareConns[0]
+	conn.conn, c.spareConns = c, c.spareConns[1:]
+	return conn
+}
+
 // ExecContext executes a statement that returns no rows.
 func (c *Conn) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	l := c.enter()

@@ -138,12 +138,12 @@ type handleConnector struct {
 
 // Connect borrows. Of the calls that database/sql makes, it is the one that may wait, because no lock is held.
 func (c *handleConnector) Connect(ctx context.Context) (driver.Conn, error) {
-	c.pool.followDB()
+	mayQueue := c.pool.followDB()
 	h := &handle{pool: c.pool}
 	h.startProbation()
 	// A DB that has a limit also connects on a goroutine of its own, for a caller that may have left.
 	// A connection borrowed for that could sit in the DB's idle list while others wait.
-	if callsite.Find(0) != callsite.Checkout {
+	if mayQueue && callsite.Find(0) != callsite.Checkout {
 		h.bindsLate = true
 		return h, nil
 	}

@@ -4,9 +4,10 @@ import "log/slog"
 
 // followDB notices what set-up code has set on the DB in place of the pool. The DB tells it only through its Stats.
 // Its limit is left in place, since clearing it would flood the DB's opener with every caller that waits there.
-func (p *Pool) followDB() {
+// It reports whether callers may ever have queued inside the DB.
+func (p *Pool) followDB() (mayQueue bool) {
 	if p.db == nil {
-		return
+		return true
 	}
 	stats := p.db.Stats()
 	if limit := int64(stats.MaxOpenConnections); limit != p.dbLimit.Load() {
@@ -22,6 +23,7 @@ func (p *Pool) followDB() {
 		p.log.warnOnce("SetMaxIdleConns, SetConnMaxIdleTime or SetConnMaxLifetime was called on the DB, where it " +
 			"affects no real connection; move it to Config.MaxIdle, Config.IdleTimeout or Config.MaxLifetime")
 	}
+	return stats.WaitCount > 0
 }
 
 // reusesHandles reports whether database/sql may keep a handle for another caller. A DB with a limit passes used

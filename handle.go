@@ -230,11 +230,11 @@ func (h *handle) enter() {
 func (h *handle) leave(ctx context.Context, err error) error {
 	h.inDriver = false
 	h.probation.callEnded()
-	switch err { //nolint:errorlint // database/sql compares ErrSkip with ==
+	switch err {
 	case nil:
 		h.conn.interrupted = false
 		h.conn.noteEnded(ctx) // a cancel can land just as the call succeeds
-	case driver.ErrSkip:
+	case driver.ErrSkip: //nolint:errorlint // database/sql compares it with ==
 		h.skipped = true
 	default:
 		h.conn.noteEnded(ctx)

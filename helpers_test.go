@@ -322,6 +322,7 @@ func (b *logBook) Write(line []byte) (int, error) {
 
 // with returns the warnings that contain text.
 func (b *logBook) with(text string) (lines []string) {
+	synctest.Wait() // the pool logs after it has moved on
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, line := range b.lines {

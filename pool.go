@@ -129,7 +129,7 @@ func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
 	if c.trail != nil {
 		c.trail.begin(c.loans, callsite.Borrower(0, 2))
 	}
-	return &Conn{conn: c}, nil
+	return c.newConn(), nil
 }
 
 // Do calls f with a borrowed connection and returns f's error. It releases the connection when f returns or panics.
@@ -229,7 +229,7 @@ func (p *Pool) supplyLocked(now time.Duration) {
 		if p.needsCheck(c, now) {
 			p.checkLocked(c)
 		} else {
-			p.serveWaiterLocked(c, now)
+			p.lendToWaiterLocked(c, now).hand(c)
 		}
 	}
 	p.wakeOpenerLocked()
@@ -247,14 +247,16 @@ func (p *Pool) release(c *poolConn) (idle bool) {
 	p.mu.Lock()
 	p.endLoanLocked(c, now)
 	var reset <-chan struct{}
+	var next *waiter
 	if dirty || c.hasChoresLocked() {
 		reset = p.resetLocked(c, nil)
 	} else {
-		p.offerLocked(c, now)
+		next = p.placeLocked(c, now)
 		idle = c.state == stateIdle
 	}
 	inOrder := reset != nil && (c.keepsItsTurnLocked() || mayFailOver)
 	p.mu.Unlock()
+	next.hand(c) // waking a goroutine can take a system call, which others should not have to wait for
 	if inOrder {
 		<-reset
 	}
@@ -285,7 +287,10 @@ func (p *Pool) endLoanLocked(c *poolConn, now time.Duration) {
 }
 
 // offerLocked decides what becomes of a sound connection that nobody is using.
-func (p *Pool) offerLocked(c *poolConn, now time.Duration) {
+func (p *Pool) offerLocked(c *poolConn, now time.Duration) { p.placeLocked(c, now).hand(c) }
+
+// placeLocked is offerLocked, except that it returns the waiter, if any, to whom c must still be handed.
+func (p *Pool) placeLocked(c *poolConn, now time.Duration) *waiter {
 	switch reason := p.unwantedLocked(c, now); {
 	case reason != stillWanted:
 		p.retireLocked(c, reason)
@@ -294,21 +299,23 @@ func (p *Pool) offerLocked(c *poolConn, now time.Duration) {
 	case c.clearedOf != p.suspicions:
 		p.checkLocked(c)
 	case p.waiters.len() > 0 && !p.steering.suspended:
-		p.serveWaiterLocked(c, now)
+		return p.lendToWaiterLocked(c, now)
 	case len(p.freeConn) >= p.limits.idleCap() && !c.guardsState():
 		p.retireLocked(c, closedSurplus)
 	default:
 		p.moveLocked(c, stateIdle)
 	}
+	return nil
 }
 
 // unwantedLocked returns the reason, if any, why a sound connection must not be lent again.
 func (p *Pool) unwantedLocked(c *poolConn, now time.Duration) closeReason {
-	switch {
-	case p.life.closing:
+	if p.life.closing {
 		return closedWithPool
-	case p.outdatedLocked(c) != stillWanted:
-		return p.outdatedLocked(c)
+	}
+	switch reason := p.outdatedLocked(c); {
+	case reason != stillWanted:
+		return reason
 	case c.guardsState():
 	case p.expiredLocked(c, now):
 		return closedMaxLifetime

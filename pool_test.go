@@ -371,7 +371,7 @@ func TestCloseDoesNotWaitForAShutdownInProgress(t *testing.T) {
 func TestNoDriverCallOrHookRunsUnderThePoolsMutex(t *testing.T) {
 	simulate(t, func(r *rig) {
 		// A setter takes that mutex and, unlike Stats, no lock of database/sql's.
-		reenter := func(context.Context, fakedb.Call) error { r.pool.SetMaxIdleConns(5); return nil }
+		var reenter fakedb.Hook = func(context.Context, fakedb.Call) error { r.pool.SetMaxIdleConns(5); return nil }
 		r.openServer(sqlpool.Config{OnConnect: func(ctx context.Context, _ *sqlpool.Conn) error { return reenter(ctx, fakedb.Call{}) }})
 		ops := []fakedb.Op{fakedb.Connect, fakedb.Ping, fakedb.Reset, fakedb.Prepare, fakedb.StmtClose, fakedb.Rollback, fakedb.Close}
 		for _, op := range ops {

@@ -69,6 +69,7 @@ type poolConn struct {
 	wantsSurvey   bool
 	refusedWrite  bool  // and only that survey can tell whether the server has turned read-only
 	stuck         *task // an abandoned call, which may still be in the driver; nothing else may touch raw
+	spareConns    []Conn
 	session       dialect.Session
 	kept          keptState
 	stmts         connStatements
@@ -119,7 +120,9 @@ func (p *Pool) moveLocked(c *poolConn, to connState) {
 		p.numExpected++
 		c.expected = true
 	}
-	p.announceLocked()
+	if p.life.changed != nil || p.life.closed {
+		p.announceLocked()
+	}
 }
 
 func (p *Pool) stopExpectingLocked(c *poolConn) {
@@ -153,6 +156,10 @@ func (p *Pool) removeIdleLocked(c *poolConn) {
 }
 
 func (p *Pool) expiredLocked(c *poolConn, now time.Duration) bool {
+	return now-c.openedAt > p.limits.maxLifetime/2 && p.pastLifetimeLocked(c, now) // the first test is the quick one
+}
+
+func (p *Pool) pastLifetimeLocked(c *poolConn, now time.Duration) bool {
 	return float64(now-c.openedAt) > float64(p.limits.maxLifetime)*c.lifeShare && c.obeysTimer(p.limits.maxLifetimeSet)
 }
 

@@ -53,13 +53,17 @@ func (q *waitQueue) add(w *waiter) {
 	q.lastID++
 	w.id = q.lastID
 	q.connRequests[w.id] = w.answer
-	q.insert(w)
+	if w.since == w.queuedAt {
+		q.order.Append(&w.link, w)
+	} else {
+		q.reinsert(w)
+	}
 	q.peak = max(q.peak, q.len())
 }
 
-// insert keeps the order of arrival. A caller whose connection turned out to be dead comes back with its first time.
+// reinsert gives its place back to a caller whose connection turned out to be dead.
 // It was served as the oldest or as the newest, so its place is near one end.
-func (q *waitQueue) insert(w *waiter) {
+func (q *waitQueue) reinsert(w *waiter) {
 	before := q.order.Last()
 	if before != nil && w.since < before.since && w.since-q.order.First().since < before.since-w.since {
 		before = nil
@@ -138,22 +142,32 @@ func (p *Pool) dequeueLocked(w *waiter, now time.Duration) {
 	}
 }
 
-func (p *Pool) answerLocked(w *waiter, g grant, now time.Duration) {
+func (p *Pool) failLocked(w *waiter, err error, now time.Duration) {
 	p.dequeueLocked(w, now)
-	w.answer <- g
+	w.answer <- grant{err: err}
 }
 
-func (p *Pool) serveWaiterLocked(c *poolConn, now time.Duration) {
+// lendToWaiterLocked takes the next waiter out of the queue. Its answer must follow, through hand.
+func (p *Pool) lendToWaiterLocked(c *poolConn, now time.Duration) *waiter {
 	p.lendLocked(c, now)
-	p.answerLocked(p.waiters.next(now, &p.holds), grant{conn: c}, now)
+	w := p.waiters.next(now, &p.holds)
+	p.dequeueLocked(w, now)
 	if p.cfg.MinIdle > 0 {
 		p.wakeOpenerLocked() // c counted towards MinIdle if it was being checked
+	}
+	return w
+}
+
+// hand does nothing on a nil waiter.
+func (w *waiter) hand(c *poolConn) {
+	if w != nil {
+		w.answer <- grant{conn: c}
 	}
 }
 
 func (p *Pool) failWaitersLocked(err error, now time.Duration) {
 	for w := range p.waiters.order.All() {
-		p.answerLocked(w, grant{err: err}, now)
+		p.failLocked(w, err, now)
 	}
 }
 
@@ -191,7 +205,7 @@ func (p *Pool) giveUp(w *waiter, cause error) grant {
 	if _, unanswered := p.waiters.connRequests[w.id]; unanswered {
 		p.dequeueLocked(w, now)
 	} else {
-		g := <-w.answer
+		g := <-w.answer // here already, or on its way from a goroutine that needs no lock to send it
 		if g.conn == nil {
 			return g
 		}
@@ -236,7 +250,7 @@ func (p *Pool) expireWaiters() {
 			failure = &waitError{cause: ErrAcquireTimeout, waited: p.cfg.AcquireTimeout, situation: p.situationLocked(now)}
 		}
 		p.counters.Timeouts++
-		p.answerLocked(w, grant{err: failure}, now)
+		p.failLocked(w, failure, now)
 	}
 	p.armTimeoutLocked(now)
 }

@@ -5,10 +5,10 @@ import (
 	"database/sql/driver"
 	"encoding/binary"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/sqlpool/sqlpool/internal/drivercall"
+	"github.com/sqlpool/sqlpool/internal/sqlscan"
 )
 
 // Reuse says when a statement that was prepared for one call may serve another without changing its answer.
@@ -46,17 +46,7 @@ func (mysqlReuse) AppendKey(dst []byte, query string, args []driver.NamedValue, 
 var mysqlSchemaWord = regexp.MustCompile(`(?i)(\b|\d)(ALTER|CREATE|DROP|RENAME|TRUNCATE|FLUSH|ANALYZE|OPTIMIZE|REPAIR)\b`)
 
 func (mysqlReuse) Outdates(query string) bool {
-	text := strings.TrimRight(strings.TrimSpace(query), ";")
-	for _, verb := range [...]string{"SELECT", "INSERT", "UPDATE", "DELETE"} {
-		if len(text) > len(verb) && strings.EqualFold(text[:len(verb)], verb) {
-			_, rest, batch := strings.Cut(text, ";")
-			if !batch {
-				return false
-			}
-			text = rest
-		}
-	}
-	return len(text) > maxReusedText || mysqlSchemaWord.MatchString(text)
+	return !sqlscan.IsOneQueryOrWrite(query) && (len(query) > maxReusedText || mysqlSchemaWord.MatchString(query))
 }
 
 // mysqlMaxAge bounds how long a statement goes on with the types that it got when another client's DDL,

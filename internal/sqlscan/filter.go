@@ -75,6 +75,12 @@ func (f *filter) passes(query string) bool {
 	return true
 }
 
+// IsOneQueryOrWrite reports whether query is certainly a single statement that reads or changes rows.
+func IsOneQueryOrWrite(query string) bool {
+	rest, plain := afterPlainStart(query)
+	return plain && strings.IndexByte(rest, ';') < 0
+}
+
 // afterPlainStart reports whether the first word is that of a query or a write, and returns the text in which
 // to look for signs. Four letters tell such a word from every one that starts a session statement.
 func afterPlainStart(query string) (rest string, plain bool) {
