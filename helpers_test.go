@@ -321,8 +321,13 @@ func (b *logBook) Write(line []byte) (int, error) {
 }
 
 // with returns the warnings that contain text.
-func (b *logBook) with(text string) (lines []string) {
+func (b *logBook) with(text string) []string {
 	synctest.Wait() // the pool logs after it has moved on
+	return b.soFar(text)
+}
+
+// soFar is with for a test outside a bubble.
+func (b *logBook) soFar(text string) (lines []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, line := range b.lines {

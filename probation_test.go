@@ -167,6 +167,6 @@ func TestAPoolClosesEvenIfAWrapperHidesClose(t *testing.T) {
 	require.NoError(t, db.Close())
 	require.Eventually(t, func() bool {
 		runtime.GC()
-		return len(logs.with("hides its connector's Close")) == 1 && fake.Verify() == nil
+		return len(logs.soFar("hides its connector's Close")) == 1 && fake.Verify() == nil
 	}, time.Minute, 10*ms)
 }
