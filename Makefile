@@ -4,7 +4,7 @@ GOLANGCI_LINT = $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go en
 # Every package of every module in go.work.
 PACKAGES := work
 
-.PHONY: test lint bench faults soak
+.PHONY: test lint bench faults soak check-release record-api
 
 # One package at a time (-p 1), since each may start several servers.
 test:
@@ -22,6 +22,13 @@ lint:
 	@[ "$$('$(GOLANGCI_LINT)' version --short 2>/dev/null)" = $(GOLANGCI_LINT_VERSION) ] || \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 	go list -m -f '{{.Dir}}/...' | tr '\n' '\0' | xargs -0 '$(GOLANGCI_LINT)' run
+
+# What users get: installs the committed modules, builds for other systems, and compares the API with api/.
+check-release:
+	go -C integration/release test -count=1 -timeout 20m -release
+
+record-api:
+	go -C integration/release test -count=1 -run TestAPI -release -record-api
 
 # Flags go in ARGS: make bench ARGS='-run lookup -dry'
 bench:
