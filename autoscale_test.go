@@ -230,7 +230,8 @@ func TestAutoscaleGrowsWhenTheApplicationHoldsTheConnections(t *testing.T) {
 		r.closedLoop(40, r.writeOnce)
 		sleep(30 * time.Second)
 		tiedUp := tieUp(r)
-		_, most := r.limitRange(time.Minute)
+		least, most := r.limitRange(30 * time.Second)
+		r.GreaterOrEqual(least, knee/2)
 		r.GreaterOrEqual(most, tiedUp+knee/2)
 	})
 }

@@ -32,6 +32,12 @@ type blame struct {
 
 func (c *Controller) acquitted() bool { return c.last.At < c.blame.acquittedUntil }
 
+// acquit puts long holds down to the application for a while, during which no limit below floor is tried.
+func (c *Controller) acquit(floor int) {
+	c.blame.fromLimit, c.blame.floor, c.blame.acquittedUntil = 0, floor, c.last.At+acquittal
+	c.unproven = false
+}
+
 // excess returns how many times longer holds are than the server could make them.
 func (c *Controller) excess() float64 {
 	if c.acquitted() {
@@ -66,8 +72,8 @@ func (c *Controller) acquits(w *window) bool {
 		return false
 	}
 	c.adopt(b.fromLimit)
-	b.fromLimit, b.floor, b.acquittedUntil = 0, 0, c.last.At+acquittal
-	c.step, c.rest, c.unproven = maxStep, 0, false
+	c.acquit(0)
+	c.step, c.rest = maxStep, 0
 	return true
 }
 
@@ -75,8 +81,7 @@ func (c *Controller) acquits(w *window) bool {
 func (c *Controller) noteProgress() {
 	b := &c.blame
 	if b.stalledLimit > 0 && c.last.At-b.stalledAt <= 2*minPatience {
-		b.fromLimit, b.floor, b.acquittedUntil = 0, (b.stalledLimit+c.level+1)/2, c.last.At+acquittal
-		c.unproven = false
+		c.acquit((b.stalledLimit + c.level + 1) / 2)
 	}
 	b.stalledLimit = 0
 }

@@ -2,6 +2,7 @@
 //
 // It climbs a hill. It measures the throughput at one limit, tries a higher or a lower one, and keeps the higher of the two
 // only if that brings more. Steps grow while trials succeed; as they fail, steps shrink and trials become rare.
+// When throughput slumps and holds grow long, it tries a deep cut at once.
 // The package has no clock, goroutine or randomness of its own.
 package autoscale
 
@@ -28,6 +29,8 @@ const (
 	// Callers wait at least and at most this long for any loan to end, before the limit gives way.
 	minPatience = 250 * time.Millisecond
 	maxPatience = 5 * time.Second
+	// Before the first loan has ended, a slow query looks like a stall, and more of them would only be slower.
+	firstPatience = 2 * minPatience
 
 	quietAfter = time.Second     // with no wait for this long, the next one begins a burst
 	trimEvery  = 5 * time.Second // an unused limit halves this often
@@ -59,6 +62,7 @@ type Controller struct {
 	current  window  // since the limit settled, or since base last took it in
 	hold     float64 // recent mean, in seconds
 	blame    blame
+	slump    slump
 
 	trial    float64 // the step being tried; 0 if none
 	step     float64 // the next to try
@@ -69,7 +73,7 @@ type Controller struct {
 
 	changedAt  time.Duration // of the limit
 	reached    bool          // the connections in use have followed that change
-	measureAt  time.Duration // when the loans from before it are over
+	reachedAt  time.Duration
 	progressAt time.Duration // when a loan last ended, or nobody waited
 	pressedAt  time.Duration
 	rushUntil  time.Duration
@@ -100,7 +104,7 @@ func (c *Controller) Step(s Sample) int {
 		c.adopt(startLimit)
 	case s.Halted, c.level != c.bounded(c.level), c.limit != c.bounded(c.limit):
 		c.adopt(c.level)
-	case c.followTraffic(&w), c.relieve(), !c.settled():
+	case c.followTraffic(&w), c.retreat(&w), c.relieve(), !c.settled():
 	default:
 		c.current.add(w)
 		c.measure()
@@ -162,7 +166,8 @@ func (c *Controller) settled() bool {
 		if !overdue && (s.Busy > c.limit || s.Waiting > 0 && s.Busy < c.limit-c.limit/20) {
 			return false
 		}
-		c.reached, c.measureAt = true, s.At+c.holds(1)
+		c.reached, c.reachedAt = true, s.At
 	}
-	return s.At > c.measureAt
+	// The loans from before must be over. After a cut they end sooner than their own length suggests.
+	return c.current.length > 0 || s.At > c.reachedAt+c.holds(1)
 }

@@ -58,6 +58,28 @@ func TestReachesNineTenthsOfTheBestFixedSizeWithLittleChurn(t *testing.T) {
 	}
 }
 
+func TestReachesNineTenthsAtTheExtremes(t *testing.T) {
+	even := scenario(sim.Hump, 200*ms, 4)
+	even.Scatter = 0.1 // no early finisher shows that the server is alive
+	for name, s := range map[string]sim.Scenario{
+		"quick queries":                       scenario(sim.Collapse(0.5), ms, 4, 12),
+		"the knee falls far":                  scenario(sim.Collapse(0.5), 100*ms, 100, 4),
+		"the knee of a hump falls far":        scenario(sim.Hump, 10*ms, 100, 4),
+		"a cold start on a small slow server": even,
+	} {
+		t.Run(name, func(t *testing.T) {
+			var done, possible float64
+			for s.Seed = range 4 {
+				sums := settled(s.Run())
+				last := sums[len(sums)-1]
+				assert.LessOrEqual(t, last.Limit, 2*float64(s.Knees[len(sums)-1]), "seed %d", s.Seed)
+				done, possible = done+last.Done, possible+last.Possible
+			}
+			assert.GreaterOrEqual(t, done/possible, 0.9)
+		})
+	}
+}
+
 func TestFixedSizesFollowTheModelsCurve(t *testing.T) {
 	s := scenario(sim.Collapse(1), 50*ms, 10)
 	s.Fixed, s.Wobble = true, 0

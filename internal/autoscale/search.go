@@ -81,6 +81,14 @@ func (c *Controller) startTrial() {
 	c.try(from, clampStep(math.Copysign(max(math.Abs(c.step), visible), c.step)))
 }
 
+// cut tries a limit that goes most of the way to undoing holds that are so many times too long. Below startLimit,
+// where measuring is slow, it goes by ordinary steps.
+func (c *Controller) cut(excess float64) {
+	from := float64(c.limit)
+	deepest := min(math.Log(startLimit/from), -minStep)
+	c.try(from, max(-math.Log(excess)*2/3, deepest))
+}
+
 func (c *Controller) try(from, step float64) {
 	change := math.Copysign(max(math.Abs(from*math.Expm1(step)), 1), step)
 	to := c.bounded(int(math.Round(from + change)))
@@ -107,6 +115,9 @@ func (c *Controller) concludeTrial() {
 		return
 	}
 	switch unmoved := v.clear && v.lag < 1-proportional; {
+	case unmoved && c.swamped():
+		c.forgetBest()
+		c.acquit(0)
 	case unmoved, c.trial < 0 && !v.better && !c.base.saturated():
 		c.forgetBest()
 	case !v.clear && v.lag > proportional && c.swamped():
@@ -136,7 +147,7 @@ func (c *Controller) accept(v verdict) {
 		// Fewer did no harm, and holds are still long: go most of the way to where they would be as short as they have been.
 		c.step, c.rest = clampStep(-math.Log(excess)), 0
 		if c.swamped() && c.base.saturated() {
-			c.try(float64(c.limit), -math.Log(excess)*2/3)
+			c.cut(excess)
 			return
 		}
 	case v.clear && step > 0:

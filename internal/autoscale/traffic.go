@@ -70,10 +70,13 @@ func (c *Controller) giveWay() {
 	switch {
 	case c.relief > 0:
 		c.relief = min(2*c.relief, s.Busy)
+	case c.hold == 0:
+		c.relief = 3 * s.Busy // two doublings, for firstPatience put one off
 	case c.atKnee:
 		c.relief = min(2, s.Busy)
 	default:
 		c.relief, c.blame.best, c.step = s.Busy, math.Inf(1), maxStep // this is other work than before
+		c.slump = slump{}
 	}
 	c.adopt(s.Busy + min(c.relief, s.Waiting))
 	c.unproven, c.rest = true, 0
@@ -81,6 +84,9 @@ func (c *Controller) giveWay() {
 
 // patience returns how long a silence makes a stall.
 func (c *Controller) patience() time.Duration {
+	if c.hold == 0 {
+		return firstPatience
+	}
 	if c.trial >= 0 {
 		return min(max(c.holds(3), minPatience), maxPatience)
 	}

@@ -62,6 +62,9 @@ func (w *window) add(other window) {
 
 func (w *window) busy() float64 { return w.busyTime / w.length }
 
+// rate is the loans that end in a second.
+func (w *window) rate() float64 { return w.ended / w.length }
+
 // saturated reports whether the limit, and not the traffic, set the throughput.
 func (w *window) saturated() bool { return w.queued >= 0.9*w.length }
 

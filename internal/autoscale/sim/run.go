@@ -49,14 +49,17 @@ func (s Scenario) Run() (seconds []Second) {
 	if s.Offered == 0 {
 		r.sample.Waiting, r.nextArrival = s.Callers, math.Inf(1)
 	}
-	controller, drift := autoscale.New(r.sample), 0.0
+	controller, drift, best := autoscale.New(r.sample), 0.0, 0.0
 	const tick = float64(autoscale.Period) / float64(time.Second)
 	for r.sample.At < s.Phase*time.Duration(len(s.Knees)) {
 		if !s.Fixed {
 			r.limit = controller.Limit()
 		}
 		drift += -drift*tick + s.Wobble*math.Sqrt(2*tick)*r.rng.NormFloat64()
-		speed, best := math.Exp(drift), s.Best(min(s.MaxOpen, s.Callers), r.sample.At)
+		if r.sample.At%s.Phase < autoscale.Period {
+			best = s.Best(min(s.MaxOpen, s.Callers), r.sample.At)
+		}
+		speed := math.Exp(drift)
 		r.advance(tick, speed, s.Offered*best)
 		if s.Offered > 0 {
 			r.second.Possible += tick * best * min(speed, s.Offered)
