@@ -18,6 +18,7 @@ type statementCache struct {
 	sightings stmtcache.Sightings
 	budget    statementBudget
 
+	inUse         atomic.Bool   // it has admitted a statement
 	schemaChanges atomic.Uint64 // sent through the pool
 
 	held                    atomic.Int64 // on all connections
@@ -30,6 +31,7 @@ type cachedStatement struct {
 	key       string
 	schema    uint64 // the cache's schemaChanges when it was prepared
 	expiresAt time.Duration
+	lastLoan  uint64 // in which it was used
 	rowsLoan  uint64 // the last loan in which it ran a query, whose rows may be open until that ends
 }
 
@@ -59,13 +61,22 @@ func (h *handle) findCached(cl *call) bool {
 	if cached == nil {
 		return false
 	}
-	if cached.schema != h.pool.cache.schemaChanges.Load() || h.conn.lentAt > cached.expiresAt {
+	if cached.schema != h.pool.cache.schemaChanges.Load() || h.hasExpired(cached) {
 		h.evictStale(cached)
 		return false
 	}
 	h.pool.cache.hits.Add(1)
 	h.useCached(cl, cached)
 	return true
+}
+
+// hasExpired reads the clock only for a statement that this loan has used before, as a long lease would.
+func (h *handle) hasExpired(cached *cachedStatement) bool {
+	now := h.conn.lentAt
+	if cached.lastLoan == h.conn.loans {
+		now = h.pool.now()
+	}
+	return now > cached.expiresAt
 }
 
 func (h *handle) evictStale(cached *cachedStatement) {
@@ -82,7 +93,7 @@ func (h *handle) evictStale(cached *cachedStatement) {
 // ones again by itself, but not quite as it prepares fresh ones.
 func (h *handle) noteSchemaChange(cl *call) {
 	cache := h.pool.cache
-	if cache == nil || cache.held.Load() == 0 {
+	if cache == nil || !cache.inUse.Load() {
 		return
 	}
 	// A temporary table is the session's own affair, and would otherwise empty the cache for each request that makes one.
@@ -93,7 +104,7 @@ func (h *handle) noteSchemaChange(cl *call) {
 }
 
 func (h *handle) useCached(cl *call, cached *cachedStatement) {
-	cl.stmt, cl.cached = cached.stmt, cached
+	cl.stmt, cl.cached, cached.lastLoan = cached.stmt, cached, h.conn.loans
 	if cl.wantsRows {
 		cached.rowsLoan = h.conn.loans
 	}
@@ -135,6 +146,7 @@ func (h *handle) admit(ctx context.Context, cl *call) error {
 		}
 	}
 
+	cache.inUse.Store(true) // first, or DDL that ends during the Prepare would find nothing to outdate
 	cached := &cachedStatement{
 		key: string(key), schema: cache.schemaChanges.Load(),
 		expiresAt: h.pool.now() + duration(h.pool.dialect.Reuse.MaxAge(&c.server), never),

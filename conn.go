@@ -142,7 +142,7 @@ func (c *Conn) seal() (conn *poolConn, l *lease, quiet bool) {
 	c.mu.Lock()
 	conn, l = c.conn, c.lease
 	c.conn, c.lease = nil, nil
-	quiet = l != nil && l.running == 0 && l.handle.open.Load() == 0
+	quiet = l != nil && l.running == 0 && l.handle.open.Load() == 0 && l.unreturned.Load() == 0
 	c.mu.Unlock()
 	return conn, l, quiet
 }
@@ -162,10 +162,7 @@ func (c *Conn) enter() *lease {
 		c.lease, l.connMu, l.forSetup = l, &c.mu, c.forSetup
 	}
 	l := c.lease
-	if l.running == 0 && l.handle.open.Load() == 0 {
-		clear(l.leftovers)
-		l.leftovers = l.leftovers[:0]
-	}
+	l.forgetClosedLocked()
 	l.running++
 	l.calls.Add(1)
 	return l

@@ -5,8 +5,11 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"log/slog"
+	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 
@@ -368,5 +371,82 @@ func TestWritesWaitingForACommitOutliveTheTimers(t *testing.T) {
 		r.Equal(1, r.counts().Opens)
 		sleep(time.Hour)
 		r.Equal(1, r.counts().Closes)
+	})
+}
+
+type panickingValuer struct{}
+
+func (panickingValuer) Value() (driver.Value, error) { panic("no value") }
+
+func TestDoReleasesAfterAPanicInsideAQuery(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.open(sqlpool.Config{MaxOpen: 1})
+		r.PanicsWithValue("no value", func() {
+			_ = r.pool.Do(r.ctx, func(conn *sqlpool.Conn) error {
+				return conn.QueryRowContext(r.ctx, "SELECT ?", panickingValuer{}).Err()
+			})
+		})
+		r.Equal(1, r.id(r.db))
+	})
+}
+
+func TestReleaseKeepsAConnectionWhoseTransactionIsJustBeingCancelled(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.openServer(sqlpool.Config{})
+		for range 200 {
+			conn := r.acquire()
+			ctx, cancel := context.WithCancel(r.ctx)
+			tx, err := conn.BeginTx(ctx, nil)
+			r.NoError(err)
+			r.query(tx, list)
+			cancel()
+			conn.Release()
+		}
+		r.Zero(r.stats().Closed)
+	})
+}
+
+// scanFunc is a destination that runs in the middle of a Scan.
+type scanFunc func()
+
+func (f scanFunc) Scan(any) error { f(); return nil }
+
+// Not simulated: Release has to wait for a mutex of database/sql.
+func TestReleaseDoesNotCloseRowsUnderAScan(t *testing.T) {
+	fake := fakedb.New(fakedb.Options{})
+	fake.Answer(list, fakedb.Column("n", int64(1), int64(2)))
+	var scanning, overlapped atomic.Bool
+	fake.On(fakedb.RowsClose, func(context.Context, fakedb.Call) error { overlapped.Store(scanning.Load()); return nil })
+	pool, err := sqlpool.New(fake, sqlpool.Config{CheckTimeout: time.Minute})
+	require.NoError(t, err)
+	conn, err := pool.Acquire(t.Context())
+	require.NoError(t, err)
+	rows, err := conn.QueryContext(t.Context(), list)
+	require.NoError(t, err)
+	require.True(t, rows.Next())
+
+	require.NoError(t, rows.Scan(scanFunc(func() {
+		scanning.Store(true)
+		defer scanning.Store(false)
+		go conn.Release()
+		time.Sleep(50 * ms) // long enough for a Release that did not wait to show it
+	})))
+	require.NoError(t, pool.Shutdown(t.Context()))
+	require.False(t, overlapped.Load())
+	require.ErrorIs(t, rows.Err(), sql.ErrConnDone)
+}
+
+func TestALongLeaseForgetsTheRowsThatItHasClosed(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.open(sqlpool.Config{})
+		conn := r.acquire()
+		r.prepare(conn, write)
+		rows, err := conn.QueryContext(context.Background(), list)
+		r.NoError(err)
+		r.NoError(rows.Close())
+		first := weak.Make(rows)
+		r.id(conn)
+		runtime.GC()
+		r.Nil(first.Value())
 	})
 }

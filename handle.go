@@ -110,7 +110,7 @@ func (h *handle) bound(ctx context.Context) (*poolConn, error) {
 		}
 		h.bindsLate = false
 	}
-	if h.conn == nil || h.lease != nil && h.lease.ending.Load() {
+	if h.conn == nil || h.lease.isEnding() {
 		return nil, sql.ErrConnDone
 	}
 	if h.conn.stuck != nil || h.probation.failed() {
@@ -171,6 +171,7 @@ func (h *handle) ResetSession(ctx context.Context) error {
 	}
 	if h.conn = h.pool.tryBorrow(ctx); h.conn != nil {
 		h.beginTrail()
+		h.pool.forgetSpentTries()
 		return nil
 	}
 	// A DB that has just been given a limit may have no Connect to go on to.
@@ -240,7 +241,8 @@ func (h *handle) leave(ctx context.Context, err error) error {
 		h.conn.noteEnded(ctx)
 		h.sawBadConn = h.sawBadConn || errors.Is(err, driver.ErrBadConn)
 		h.noteFault(err)
-		return h.blameTimeout(ctx, err)
+		err = h.blameTimeout(ctx, err)
+		h.killIfKept()
 	}
 	return err
 }

@@ -83,18 +83,6 @@ func (p *Pool) needsCheck(c *poolConn, now time.Duration) bool {
 	return p.isStale(c, now) && !c.kept.some
 }
 
-// passesCheckInTurn pings a connection that carries state on its borrower's time, so that no other overtakes it.
-func (p *Pool) passesCheckInTurn(ctx context.Context, c *poolConn) bool {
-	ctx, cancel := withTimeout(context.WithoutCancel(ctx), p.cfg.CheckTimeout)
-	defer cancel()
-	t := startTask(func() error { return c.probe(ctx) })
-	if t.endsWith(ctx) && t.err == nil {
-		return true
-	}
-	p.retireUnused(c, closedCheckFailed, t)
-	return false
-}
-
 // suspectAllLocked has every connection prove itself before it is lent again: what killed one has often killed all.
 // The idle ones are checked together, so that a caller pays for one timeout and not for one each.
 func (p *Pool) suspectAllLocked() {

@@ -43,3 +43,24 @@ func (p *Pool) countKillLocked(outcome killOutcome) {
 		p.counters.KillsSkipped++
 	}
 }
+
+// keptAfterCancel is how long a lease gets to give back a connection that a cancel has cost it. Most do so at once.
+const keptAfterCancel = 10 * time.Millisecond
+
+// killIfKept follows a failed call. A lease can keep its dead connection for as long as it likes, and the kill must not
+// wait for that. Its dial is then one above the limit, in place of a connection that the driver has closed already.
+func (h *handle) killIfKept() {
+	p, c := h.pool, h.conn
+	if !c.interrupted || !p.mayStillRun(c, closedCanceled, false) || c.valid() || !h.isLeased(&call{}) {
+		return
+	}
+	loan := c.loans
+	time.AfterFunc(keptAfterCancel, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if c.state == stateBusy && c.loans == loan && !c.killBegun && p.killing.Err() == nil {
+			c.killBegun = true
+			p.startDialLocked(context.Background(), &c.server, p.now())
+		}
+	})
+}

@@ -187,3 +187,17 @@ func TestKillsWhoseDialsStallAreSentOnceTheNetworkIsBack(t *testing.T) {
 		}
 	})
 }
+
+func TestALeaseThatKeepsItsDeadConnectionDoesNotDelayTheKill(t *testing.T) {
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{MaxOpen: 1})
+		conn := l.acquire()
+		l.ErrorIs(errOf(conn.ExecContext(l.within(100*ms), write)), context.DeadlineExceeded)
+		sleep(50 * ms)
+		l.hasCounted(1, 0)
+		conn.Release()
+		sleep(time.Second)
+		l.hasCounted(1, 0)
+		l.Equal(2, l.counts().Dials)
+	})
+}

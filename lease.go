@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sqlpool/sqlpool/internal/chain"
 )
@@ -24,15 +25,16 @@ type lease struct {
 	unbound   chan struct{}  // closed when the handle has let go of the connection
 	unfit     closeReason    // set before unbound is closed
 
-	orphans atomic.Int32 // rows that detach closed and database/sql has not
+	numRows, numTx atomic.Int32   // that are open
+	closing        atomic.Int32   // those of them that the driver is ending now
+	txEnded        sync.WaitGroup // numTx, to wait on
+	unreturned     atomic.Int32   // calls in the handle; one that panicked may have left a lock of the sql.Conn held
 
 	connMu    *sync.Mutex // the Conn's, which guards these
 	running   int         // calls, as a number
 	leftovers []leftover
 
-	// The handle's lock guards these.
-	openRows chain.Chain[rows]
-	openTx   chain.Chain[tx]
+	openRows chain.Chain[rows] // guarded by the handle's lock
 }
 
 // leftover is something that a borrower may leave open. One field is set.
@@ -120,45 +122,57 @@ var errRowsOutOfReach = errors.New("sqlpool: a Conn was released with rows of a 
 
 // closeLeftovers ends a lease whose borrower may have left something open or running.
 //
-// The driver's side is ended first, under the handle's lock. database/sql's objects are closed only afterwards, when
-// nothing that they do can reach the driver: they wait for one another, and for rows that the Conn never saw.
+// Rows and transactions are closed through database/sql, which waits for a Scan that is reading the driver's buffer.
+// It can also wait for good, so whatever is left after that is cut off under the handle's lock.
 func (l *lease) closeLeftovers(ctx context.Context) error {
 	l.ending.Store(true)
 	if running := startTask(func() error { l.calls.Wait(); return nil }); !running.endsWith(ctx) {
 		l.closeTracked() // after ErrBadConn a call waits for them inside database/sql
 		<-running.done
 	}
-	var driverErr error
-	detached := l.sqlConn.Raw(func(any) error { driverErr = l.detach(); return nil }) == nil
 	tidy := startTask(func() error {
 		l.closeTracked()
-		if l.orphans.Load() == 0 {
-			_ = l.sqlConn.Close() // database/sql has closed it already if it saw ErrBadConn
-		}
+		l.txEnded.Wait() // a cancel may have begun the rollback on another goroutine
 		return nil
 	})
 	tidied := tidy.endsWith(ctx)
+	for !tidied && l.closing.Load() > 0 { // it is the driver that is slow, and that has the handle's lock
+		tidied = tidy.endsWithin(time.Second)
+	}
+
+	orphaned := false
+	_ = l.sqlConn.Raw(func(any) error { // fails if database/sql has closed it already, on ErrBadConn
+		for r := range l.openRows.All() { // those of the Conn's own statements never passed through us as sql.Rows
+			orphaned = true
+			r.orphan()
+		}
+		l.unbind(false)
+		return nil
+	})
+	if tidied && !orphaned && l.unreturned.Load() == 0 {
+		_ = l.sqlConn.Close()
+	}
 	switch reason := l.verdict(); {
 	case reason != stillWanted:
 		return unfitError(reason)
-	case detached && (!tidied || l.orphans.Load() > 0) && l.handle.pool.dialect.Replaceable:
+	case orphaned && l.handle.pool.dialect.Replaceable:
 		return errRowsOutOfReach // their owner may still hold slices of the driver's buffer
 	}
-	return driverErr
+	return nil
 }
 
-// detach closes the driver's rows, rolls back its transactions and unbinds the handle. It needs the handle's lock.
-func (l *lease) detach() error {
-	var err error
-	l.orphans.Store(int32(l.openRows.Len()))
-	for r := range l.openRows.All() {
-		r.orphan()
+// isEnding reports whether Release has begun to close what is open. It is false for a nil lease.
+//
+// From then on rows and transactions end with sql.ErrConnDone. Rows cut short must not pass for complete ones,
+// and on ErrBadConn database/sql would wait for everything else that is open.
+func (l *lease) isEnding() bool { return l != nil && l.ending.Load() }
+
+// forgetClosedLocked keeps a long lease from collecting what its borrower has closed. It needs the Conn's mutex.
+func (l *lease) forgetClosedLocked() {
+	noRows, noTx := l.numRows.Load() == 0, l.numTx.Load() == 0
+	if l.running == 0 && noRows {
+		l.leftovers = slices.DeleteFunc(l.leftovers, func(left leftover) bool { return left.tx == nil || noTx })
 	}
-	for t := range l.openTx.All() {
-		err = errors.Join(err, t.Rollback())
-	}
-	l.unbind(false)
-	return err
 }
 
 func (l *lease) closeTracked() {
@@ -174,7 +188,7 @@ func (l *lease) closeTracked() {
 // rowsClosed lets database/sql forget the lease once the last of its orphaned rows is closed.
 func (l *lease) rowsClosed(r *rows) {
 	l.openRows.Remove(&r.link)
-	if l.handle.conn == nil && l.orphans.Add(-1) == 0 {
+	if l.numRows.Add(-1) == 0 && l.handle.conn == nil && l.unreturned.Load() == 0 {
 		go l.sqlConn.Close() //nolint:errcheck // nobody is left to tell; it waits for the lock that our caller holds
 	}
 }

@@ -65,6 +65,7 @@ func (p *Pool) Close() error {
 }
 
 // Shutdown refuses new work with [ErrClosed], waits for borrowers to finish, and closes the pool.
+// A bare BEGIN sent straight to the DB has no borrower, so it is rolled back, with a warning.
 // If ctx ends first, it closes the pool as [Pool.Close] does, and returns ctx's error with what was still open.
 func (p *Pool) Shutdown(ctx context.Context) error {
 	p.refuseLoans()
@@ -118,4 +119,29 @@ func (p *Pool) finishClose() error {
 		errs = append(errs, closer.Close())
 	}
 	return errors.Join(errs...)
+}
+
+// Warm waits until the pool holds the connections that [Config.MinIdle] calls for. It returns the error of a dial that
+// fails meanwhile, or that of ctx. The pool keeps trying either way. With MinIdle 0 there is nothing to wait for.
+func (p *Pool) Warm(ctx context.Context) error {
+	p.mu.Lock()
+	failures := p.counters.DialFailures
+	p.mu.Unlock()
+	var result error
+	err := p.waitUntil(ctx, func() bool {
+		switch {
+		case p.life.closing:
+			result = ErrClosed
+		case p.idleLackingLocked() == 0:
+		case p.counters.DialFailures > failures && p.opener.lastErr != nil:
+			result = p.opener.lastErr
+		default:
+			return false
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return result
 }

@@ -3,6 +3,7 @@ package sqlpool
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -87,6 +88,9 @@ func (p *Pool) idleLackingLocked() int {
 	if p.cfg.MinIdle == 0 || p.wrapped.inDemandLocked() {
 		return 0
 	}
+	if p.isEmbedded() { // a spare would be a second, empty :memory: database
+		return max(min(p.cfg.MinIdle, p.limits.idleCap())-p.liveLocked(), 0)
+	}
 	return max(min(p.cfg.MinIdle-len(p.freeConn)-p.numChecking, p.limits.idleCap()-p.liveLocked()), 0)
 }
 
@@ -101,15 +105,16 @@ func (p *Pool) startDialsLocked(now time.Duration) time.Duration {
 	if o.lastErr != nil || o.stalled > 0 {
 		window = 1
 	}
-	if o.stalled >= maxStalledDials {
+	hanging := slices.DeleteFunc(slices.Clone(o.dials[:o.stalled]), func(d *dial) bool { return d.withdrawn || d.killing.Load() })
+	if len(hanging) >= maxStalledDials {
 		wanted = 0
 	}
 	for range min(wanted, window-(len(o.dials)-o.stalled)) {
 		p.startDialLocked(p.dialValuesLocked(), nil, now)
 	}
 	// With no room for more, one slot goes to a new attempt. The oldest goes on, in case dials are merely slow.
-	if wanted <= 0 && o.stalled > 1 && o.stalled == len(o.dials) && p.dialsNeededLocked() > 0 {
-		o.dials[o.stalled-1].withdraw()
+	if wanted <= 0 && len(hanging) > 1 && o.stalled == len(o.dials) && p.dialsNeededLocked() > 0 {
+		hanging[len(hanging)-1].withdraw()
 	}
 	if len(o.dials) > 0 {
 		return stalledPoll
@@ -145,7 +150,7 @@ func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, n
 		result, err := p.runDial(ctx, d)
 		p.endDial(d, result, err)
 		if err != nil && p.running.Err() == nil && ctx.Err() == nil && !errors.Is(err, errWrappedBusy) {
-			p.log.warn("cannot open a connection", errorAttr(err))
+			p.log.warn("cannot open a connection", slog.String("error", dialErrorText(err)))
 		}
 		if err == nil {
 			p.observe(dialSample, result.took)
@@ -225,29 +230,4 @@ func (p *Pool) dialFailedLocked(err error, now time.Duration) {
 	if p.liveLocked() == 0 && len(o.dials) == o.stalled && !p.steering.suspended {
 		p.failWaitersLocked(err, now)
 	}
-}
-
-// Warm waits until the pool holds the connections that [Config.MinIdle] calls for. It returns the error of a dial that
-// fails meanwhile, or that of ctx. The pool keeps trying either way. With MinIdle 0 there is nothing to wait for.
-func (p *Pool) Warm(ctx context.Context) error {
-	p.mu.Lock()
-	failures := p.counters.DialFailures
-	p.mu.Unlock()
-	var result error
-	err := p.waitUntil(ctx, func() bool {
-		switch {
-		case p.life.closing:
-			result = ErrClosed
-		case p.idleLackingLocked() == 0:
-		case p.counters.DialFailures > failures && p.opener.lastErr != nil:
-			result = p.opener.lastErr
-		default:
-			return false
-		}
-		return true
-	})
-	if err != nil {
-		return err
-	}
-	return result
 }

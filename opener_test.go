@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"net/url"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -339,5 +340,36 @@ func TestSlowDialsForOneCallerStayFew(t *testing.T) {
 		r.acquire()
 		sleep(time.Minute)
 		r.LessOrEqual(r.counts().Opens, 4)
+	})
+}
+
+func TestDialsThatIgnoreTheirContextDoNotStopNewOnes(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.fake.Once(fakedb.Connect, r.hang(), r.hang(), r.hang(), r.hang())
+		r.openServer(sqlpool.Config{})
+		r.Less(timed(func() { r.acquire() }), 5*time.Second)
+	})
+}
+
+func TestAPasswordInADialErrorIsNotLogged(t *testing.T) {
+	_, malformed := url.Parse("postgres://app:hunter2%zz@db/orders")
+	simulateEach(t, map[string]error{
+		"unparsable": malformed,
+		"URL":        errors.New("cannot reach postgres://app:hunter2@db/orders"),
+		"keywords":   errors.New("cannot reach host=db password='a hunter2' user=app"),
+	}, func(r *rig, dialErr error) {
+		r.fake.On(fakedb.Connect, fakedb.Fail(dialErr))
+		r.open(sqlpool.Config{})
+		r.Equal(dialErr, r.db.Ping())
+		r.Len(r.logs.with("cannot open a connection"), 1)
+		r.Empty(r.logs.with("hunter2"))
+	})
+}
+
+func TestMinIdleOpensNoSpareForAnEmbeddedDatabase(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.open(sqlpool.Config{Dialect: sqlpool.DialectSQLite, MinIdle: 1})
+		r.acquire()
+		r.Equal(1, r.counts().Dials)
 	})
 }

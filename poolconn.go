@@ -24,13 +24,8 @@ const (
 	stateDead                      // closed, or about to be
 )
 
-const (
-	// lifetimeSpread is the largest share of MaxLifetime that a connection may lose.
-	lifetimeSpread = 0.1
-
-	// driverMayPingAfter is how long after its last ResetSession a driver is expected to use the network in the next.
-	driverMayPingAfter = time.Second
-)
+// lifetimeSpread is the largest share of MaxLifetime that a connection may lose.
+const lifetimeSpread = 0.1
 
 // poolConn is one physical connection.
 type poolConn struct {
@@ -59,6 +54,7 @@ type poolConn struct {
 	clearedOf           uint64        // the pool's suspicions when it last proved itself
 	expected            bool          // counted in numExpected
 	surveyDue           bool          // it is the one to ask the server about itself when it next comes free
+	killBegun           bool          // while it was still lent
 	isProbe             bool          // to be replaced, to see whether the address now leads to a writable server
 	hasClosedStatements bool          // some of stmts were closed by their owners
 	neverIdle           bool          // has gone from its dial straight to a borrower, who may read and clear this
@@ -180,44 +176,6 @@ func (c *poolConn) hasChoresLocked() bool {
 // keepsItsTurnLocked reports whether a program that makes one call at a time depends on getting this very connection
 // again. Whoever sends such a connection to be cleaned waits until it is back.
 func (c *poolConn) keepsItsTurnLocked() bool { return c.kept.some || !c.pool.dialect.Replaceable }
-
-// passesDriverReset runs the driver's ResetSession for a new borrower, and discards the connection if that fails.
-func (p *Pool) passesDriverReset(ctx context.Context, c *poolConn) bool {
-	if c.neverIdle {
-		// Nothing to reset; and a driver that refuses all reuse this way must still get one use out of a connection.
-		c.neverIdle = false
-		return true
-	}
-	if c.kept.some && (c.inKeptTransaction() || p.isStale(c, c.lentAt)) {
-		return p.passesCheckInTurn(ctx, c)
-	}
-	if c.resetter == nil {
-		// Only a ping can tell whether a cancel cost this driver its connection.
-		return !c.interrupted || !p.canCheck(c) || p.passesCheckInTurn(ctx, c)
-	}
-	bounded := ctx
-	if c.lentAt-c.driverResetAt >= driverMayPingAfter {
-		var cancel context.CancelFunc
-		bounded, cancel = withTimeout(ctx, p.cfg.CheckTimeout)
-		defer cancel()
-	}
-	c.driverResetAt = c.lentAt
-	if c.resetter.ResetSession(bounded) == nil {
-		c.interrupted = false
-		return true
-	}
-	c.noteEnded(ctx)
-	p.retireUnused(c, c.causeOfDeath(), nil)
-	return false
-}
-
-// retireUnused retires a lent connection that reached no borrower, so that this was no loan and no hold.
-func (p *Pool) retireUnused(c *poolConn, reason closeReason, user *task) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.counters.Acquires--
-	p.retireAfterLocked(c, reason, user)
-}
 
 func (c *poolConn) valid() bool {
 	return c.stuck == nil && (c.validator == nil || c.validator.IsValid())

@@ -46,7 +46,7 @@ func (p *Pool) destroy(c *poolConn, reason closeReason, user *task, replace bool
 		p.life.closeErrs = append(p.life.closeErrs, err)
 	}
 	switch {
-	case !p.mayStillRun(c, reason, overran):
+	case c.killBegun || !p.mayStillRun(c, reason, overran):
 		if replace && !p.life.closing {
 			p.startDialLocked(context.Background(), nil, now)
 		}
@@ -68,7 +68,7 @@ func (p *Pool) closeTimeout() time.Duration {
 }
 
 func (p *Pool) closePhysical(c *poolConn, reason closeReason) error {
-	if c.guardsState() && reason != closedWithPool {
+	if c.guardsState() && (reason != closedWithPool || c.inKeptTransaction()) {
 		p.log.warn("lost a connection that held a lock or a transaction begun straight on the DB")
 	}
 	reusable := p.wrapped != nil && p.wrapped.takesBack(c, reason)

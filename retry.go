@@ -25,11 +25,24 @@ func (p *Pool) claimSpentTries() int32 {
 	}
 }
 
+// forgetSpentTries is for a caller that needed no Connect, so that its tries do not go to a later one.
+func (p *Pool) forgetSpentTries() {
+	if p.spentTries.Load() != 0 {
+		p.spentTries.Store(0)
+	}
+}
+
 // retried repeats a call on another connection after driver.ErrBadConn, while the handle has tries to give back.
 // It may wait for that connection, because a handle that is new has no earlier user who needs its lock.
 func retried[T any](
 	ctx context.Context, h *handle, origin callsite.Origin, args []driver.NamedValue, try func([]driver.NamedValue) (T, error),
 ) (T, error) {
+	if l := h.lease; l != nil {
+		l.unreturned.Add(1)
+		result, err := try(args)
+		l.unreturned.Add(-1)
+		return result, err
+	}
 	for skipped := h.skipped; h.spareTries > 0; h.skipped = skipped {
 		result, err := try(slices.Clone(args)) // they are converted in place
 		if !errors.Is(err, driver.ErrBadConn) || h.isLeased(&call{origin: origin}) {

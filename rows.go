@@ -39,6 +39,7 @@ func (h *handle) watchRows(ctx context.Context, cancel context.CancelFunc, inner
 	r := &rows{handle: h, inner: inner, ctx: ctx, cancel: cancel}
 	if h.lease != nil {
 		h.lease.openRows.Append(&r.link, r)
+		h.lease.numRows.Add(1)
 	}
 	h.open.Add(1)
 	return withColumnScanner(r)
@@ -74,6 +75,7 @@ func (r *rows) read(blocks dialect.Blocking, call func(driver.Rows) error) error
 	h.conn.noteEnded(r.ctx)
 	h.sawBadConn = h.sawBadConn || errors.Is(err, driver.ErrBadConn)
 	err = h.blameTimeout(r.ctx, err)
+	h.killIfKept()
 	if h.conn.stuck != nil {
 		r.inner, r.lost = nil, err
 	}
@@ -82,6 +84,9 @@ func (r *rows) read(blocks dialect.Blocking, call func(driver.Rows) error) error
 
 // advance is read for a call that moves on. It checks the time itself, since not every driver does between rows.
 func (r *rows) advance(call func(driver.Rows) error) error {
+	if r.handle.lease.isEnding() {
+		return sql.ErrConnDone
+	}
 	if r.reach() != nil {
 		if err := r.handle.blameTimeout(r.ctx, nil); err != nil {
 			return err
@@ -90,11 +95,13 @@ func (r *rows) advance(call func(driver.Rows) error) error {
 	return r.read(dialect.BlocksAnywhere, call)
 }
 
-// orphan closes the driver's rows behind their owner's back. From then on they report ErrConnDone.
-// If that costs the connection, the driver says so when it is next asked.
+// orphan takes the driver's rows from their owner. From then on they report ErrConnDone. Closing them would overwrite
+// a buffer that the owner may be reading, so they are closed only where the connection is too precious to lose.
 func (r *rows) orphan() {
 	r.names = r.Columns()
-	_ = r.read(dialect.BlocksAtEnds, driver.Rows.Close)
+	if !r.handle.pool.dialect.Replaceable {
+		_ = r.read(dialect.BlocksAtEnds, driver.Rows.Close) // if that costs the connection, the handle has seen it
+	}
 	r.cancel()
 	r.inner, r.lost = nil, sql.ErrConnDone
 }
@@ -104,6 +111,10 @@ func (r *rows) Close() error {
 	defer h.open.Add(-1)
 	defer h.probation.callEnded()
 	defer r.cancel()
+	if h.lease != nil {
+		h.lease.closing.Add(1)
+		defer h.lease.closing.Add(-1)
+	}
 	blocks := dialect.BlocksAtEnds // in reading past the rows that are left
 	if r.atEnd && !r.HasNextResultSet() {
 		blocks = dialect.BlocksAnywhere
@@ -116,8 +127,7 @@ func (r *rows) Close() error {
 		return err
 	}
 	h.lease.rowsClosed(r)
-	// Rows cut short by Release must not pass for complete ones. The error of Close is what Rows.Err reports.
-	if err == nil && h.lease.ending.Load() {
+	if h.lease.isEnding() { // the error of Close is what Rows.Err reports
 		return sql.ErrConnDone
 	}
 	return err
@@ -131,7 +141,7 @@ func (r *rows) Columns() []string {
 }
 
 func (r *rows) Next(dest []driver.Value) error {
-	if r.handle.pool.timesQueries() {
+	if h := r.handle; h.pool.timesQueries() || h.lease.isEnding() {
 		return r.advance(func(inner driver.Rows) error { return inner.Next(dest) })
 	}
 	if inner := r.reach(); inner != nil {

@@ -2,6 +2,7 @@ package sqlpool
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/sqlpool/sqlpool/internal/dialect"
 )
@@ -12,7 +13,7 @@ func (p *Pool) greet(ctx context.Context, c *poolConn) (err error) {
 		return nil
 	}
 	if c.server, err = p.dialect.Survey(ctx, c.raw, p.kills()); err != nil {
-		return err
+		return fmt.Errorf("sqlpool: asking a new connection about its server, as %s (see Config.Dialect): %w", p.dialect.Name, err)
 	}
 	p.loginLimit.Store(int64(c.server.LoginLimit))
 	p.followServerLimit(&c.server)

@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 
 	"github.com/sqlpool/sqlpool/internal/callsite"
-	"github.com/sqlpool/sqlpool/internal/chain"
 	"github.com/sqlpool/sqlpool/internal/dialect"
 	"github.com/sqlpool/sqlpool/internal/drivercall"
 )
@@ -17,7 +16,6 @@ type tx struct {
 	inner  driver.Tx
 	ctx    context.Context // some drivers watch it until the transaction ends
 	cancel context.CancelFunc
-	link   chain.Link[tx] // in the lease's open transactions
 }
 
 func (h *handle) Begin() (driver.Tx, error) {
@@ -51,7 +49,8 @@ func (h *handle) begin(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 	h.transactions++
 	h.open.Add(1)
 	if h.lease != nil {
-		h.lease.openTx.Append(&t.link, t)
+		h.lease.numTx.Add(1)
+		h.lease.txEnded.Add(1)
 	}
 	h.readOnlyTx = opts.ReadOnly
 	return t, nil
@@ -77,14 +76,20 @@ func (t *tx) Rollback() error {
 	if h := t.handle; err != nil && h.conn != nil && (h.pool.dialect.Replaceable || t.ctx.Err() != nil && h.conn.validator == nil) {
 		h.txUndecided = true
 	}
+	if err != nil && t.handle.lease.isEnding() {
+		return sql.ErrConnDone
+	}
 	return err
 }
 
 func (t *tx) end(finish func(driver.Tx) error) error {
 	h := t.handle
 	defer h.open.Add(-1)
-	if t.link.Linked() {
-		h.lease.openTx.Remove(&t.link)
+	if h.lease != nil {
+		h.lease.closing.Add(1)
+		defer h.lease.txEnded.Done()
+		defer h.lease.closing.Add(-1)
+		defer h.lease.numTx.Add(-1)
 	}
 	c := h.conn
 	switch {
