@@ -314,12 +314,12 @@ func TestLifetimesAreSpreadOverTheLastTenth(t *testing.T) {
 
 func TestAServerConnectionLivesHalfAnHourByDefault(t *testing.T) {
 	simulate(t, func(r *rig) {
-		r.openServer(sqlpool.Config{MinIdle: 1, CheckInterval: off})
+		r.openServer(sqlpool.Config{MaxOpen: 1, MinIdle: 1, CheckInterval: off})
 		sleep(27 * time.Minute)
 		r.Equal(1, r.id(r.db))
 		sleep(3*time.Minute + time.Second)
 		r.EqualValues(1, r.stats().MaxLifetimeClosed)
-		r.NotEqual(1, r.id(r.db))
+		r.Equal(2, r.id(r.db))
 	})
 }
 
