@@ -41,8 +41,15 @@ func (p *Pool) sampleLocked() autoscale.Sample {
 		Waits:     p.counters.WaitCount,
 		Ended:     int64(p.holds.count),
 		Abandoned: p.counters.Closed.Canceled + p.counters.Closed.QueryTimeout,
+		Outwaited: p.holds.outwaited,
 		Held:      p.timings.hold.sum,
 	}
+}
+
+// isOutwaited reports whether a sound connection comes back just as its borrower's deadline has passed, so that
+// the time went on something other than the server.
+func (c *poolConn) isOutwaited(now time.Duration) bool {
+	return now >= c.dueAt && now-c.dueAt < (c.dueAt-c.lentAt)/4 && !c.interrupted
 }
 
 // scaleLocked is not changeLimits, which would put off the next patrol each time.

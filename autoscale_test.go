@@ -324,3 +324,34 @@ func TestAutoscaleNeedsAnUpperBound(t *testing.T) {
 	require.ErrorContains(t, err, "Config.Autoscale")
 	require.ErrorContains(t, err, "Config.MaxOpen")
 }
+
+func TestAutoscaleServesNestedCallersWithShortDeadlines(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.fake.On(fakedb.Exec, fakedb.Delay(20*ms))
+		r.openServer(sqlpool.Config{MaxOpen: 200, Autoscale: true})
+		start := time.Now()
+		var served, failedLate atomic.Int64
+		var callers sync.WaitGroup
+		for range 50 {
+			callers.Go(func() {
+				for time.Since(start) < 4*time.Second {
+					ctx, cancel := context.WithTimeout(r.ctx, 200*ms)
+					err := r.pool.Do(ctx, func(*sqlpool.Conn) error {
+						time.Sleep(5 * ms)
+						return errOf(r.db.ExecContext(ctx, write))
+					})
+					cancel()
+					if err == nil {
+						served.Add(1)
+					} else if time.Since(start) > 2*time.Second {
+						failedLate.Add(1)
+					}
+				}
+			})
+			time.Sleep(7 * ms)
+		}
+		callers.Wait()
+		r.Greater(served.Load(), int64(2000))
+		r.Less(failedLate.Load(), served.Load()/100)
+	})
+}

@@ -13,6 +13,7 @@ const (
 // holdTimes summarises how long borrowers keep their connections.
 type holdTimes struct {
 	count       uint64
+	outwaited   int64 // see isOutwaited
 	mean        time.Duration
 	longest     [2]time.Duration // in this period and in the one before
 	periodStart time.Duration

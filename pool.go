@@ -214,7 +214,7 @@ func (p *Pool) nextIdleLocked(now time.Duration) *poolConn {
 
 func (p *Pool) lendLocked(c *poolConn, now time.Duration) {
 	p.moveLocked(c, stateBusy)
-	c.lentAt = now
+	c.lentAt, c.dueAt = now, never
 	c.loans++
 	p.counters.Acquires++
 }
@@ -246,6 +246,9 @@ func (p *Pool) release(c *poolConn) (idle bool) {
 	now := p.loanEnding(c)
 	p.mu.Lock()
 	p.endLoanLocked(c, now)
+	if p.cfg.Autoscale && c.isOutwaited(now) {
+		p.holds.outwaited++
+	}
 	var reset <-chan struct{}
 	var next *waiter
 	if dirty || c.hasChoresLocked() {

@@ -47,7 +47,8 @@ type poolConn struct {
 	// The pool's mutex guards these.
 	state               connState
 	busyLink            chain.Link[poolConn]
-	loans               uint64 // times lent; the borrower may read it
+	loans               uint64        // times lent; the borrower may read it
+	dueAt               time.Duration // its borrower's deadline, if that had to wait for it
 	lentAt              time.Duration
 	usedAt              time.Duration // when its last loan ended
 	provenAt            time.Duration // when it was last used or pinged

@@ -152,6 +152,7 @@ func (p *Pool) lendToWaiterLocked(c *poolConn, now time.Duration) *waiter {
 	p.lendLocked(c, now)
 	w := p.waiters.next(now, &p.holds)
 	p.dequeueLocked(w, now)
+	c.dueAt = w.deadline
 	if p.cfg.MinIdle > 0 {
 		p.wakeOpenerLocked() // c counted towards MinIdle if it was being checked
 	}

@@ -32,6 +32,9 @@ const (
 	// Before the first loan has ended, a slow query looks like a stall, and more of them would only be slower.
 	firstPatience = 2 * minPatience
 
+	// With short deadlines, holders that wait for a second connection do end their loans, by giving up.
+	starvedShare = 0.25
+
 	quietAfter = time.Second     // with no wait for this long, the next one begins a burst
 	trimEvery  = 5 * time.Second // an unused limit halves this often
 )
@@ -48,6 +51,7 @@ type Sample struct {
 	Waits     int64         // total of callers that met the limit
 	Ended     int64         // total of loans that have ended
 	Abandoned int64         // those of them that were cut short, and so did no useful work
+	Outwaited int64         // those that ended at their borrower's deadline with no statement running
 	Held      time.Duration // their total length
 }
 
@@ -61,6 +65,7 @@ type Controller struct {
 	outdated bool    // base is from before a trial, and serves only to notice a change
 	current  window  // since the limit settled, or since base last took it in
 	hold     float64 // recent mean, in seconds
+	starving float64 // recent share of loans that were outwaited, as when holders wait for a second connection
 	blame    blame
 	slump    slump
 
@@ -127,6 +132,7 @@ func (c *Controller) track(w *window) {
 	if w.ended > 0 {
 		const memory = 8 // loans
 		weight := w.ended / (w.ended + memory)
+		c.starving += weight * (w.outwaited/w.ended - c.starving)
 		if c.hold == 0 {
 			weight = 1
 		}
@@ -148,7 +154,7 @@ func (c *Controller) bounded(limit int) int { return min(max(limit, c.last.Min, 
 // move puts a limit in force and starts to measure it.
 func (c *Controller) move(limit int) {
 	c.limit, c.changedAt, c.reached, c.current = c.bounded(limit), c.last.At, false, window{}
-	c.trimAt, c.peak = c.last.At+trimEvery, 0
+	c.trimAt, c.peak, c.starving = c.last.At+trimEvery, 0, 0
 }
 
 // adopt makes limit the level, about which nothing is known yet.

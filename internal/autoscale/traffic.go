@@ -45,7 +45,7 @@ func (c *Controller) relieve() bool {
 	if s.Waiting == 0 || s.Busy < c.limit || s.At-c.changedAt < minPatience {
 		return false
 	}
-	stalled := s.At-c.progressAt >= c.patience()
+	stalled := s.At-c.progressAt >= c.patience() || c.starving > starvedShare
 	switch {
 	case stalled && c.trial != 0:
 		if c.trial < 0 {

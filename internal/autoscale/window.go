@@ -22,6 +22,7 @@ type window struct {
 	queued   float64 // how long they stood in line
 
 	ended, useful float64 // loans
+	outwaited     float64 // of the loans; not summed, since only one sample's is used
 	held          float64 // by the loans that ended
 	batches       float64 // samples in which some ended
 	squares       float64 // over those, of held² / ended
@@ -35,6 +36,7 @@ func between(from, to Sample) window {
 		held:   (to.Held - from.Held).Seconds(),
 	}
 	w.useful = max(w.ended-float64(to.Abandoned-from.Abandoned), 0)
+	w.outwaited = float64(to.Outwaited - from.Outwaited)
 	w.busyTime = float64(to.Busy) * w.length
 	if to.Waiting > 0 {
 		w.queued = w.length
