@@ -352,7 +352,7 @@ func TestDialsThatIgnoreTheirContextDoNotStopNewOnes(t *testing.T) {
 }
 
 func TestAPasswordInADialErrorIsNotLogged(t *testing.T) {
-	_, malformed := url.Parse("postgres://app:hunter2%zz@db/orders")
+	_, malformed := url.Parse("postgres://app:hunter2%zz@db/orders") //nolint:staticcheck // its error is what is wanted
 	simulateEach(t, map[string]error{
 		"unparsable": malformed,
 		"URL":        errors.New("cannot reach postgres://app:hunter2@db/orders"),
