@@ -22,12 +22,20 @@ type call struct {
 	cached    *cachedStatement    // the owner of stmt, if that is the cache
 	wantsRows bool
 	keep      bool // its effects join the baseline
+
+	answer
+}
+
+// answer is what the driver returned for a call. At most one field is set.
+type answer struct {
+	result driver.Result
+	rows   driver.Rows
 }
 
 func (h *handle) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	return retried(ctx, h, callsite.Unknown, args, func(args []driver.NamedValue) (driver.Result, error) {
-		cl := call{query: query, args: args}
-		if err := h.planUnprepared(ctx, &cl); err != nil {
+		var cl call
+		if err := h.planUnprepared(ctx, &cl, query, args); err != nil {
 			return nil, err
 		}
 		return h.exec(ctx, &cl)
@@ -36,8 +44,8 @@ func (h *handle) ExecContext(ctx context.Context, query string, args []driver.Na
 
 func (h *handle) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	return retried(ctx, h, callsite.Unknown, args, func(args []driver.NamedValue) (driver.Rows, error) {
-		cl := call{query: query, args: args, wantsRows: true}
-		if err := h.planUnprepared(ctx, &cl); err != nil {
+		cl := call{wantsRows: true}
+		if err := h.planUnprepared(ctx, &cl, query, args); err != nil {
 			return nil, err
 		}
 		return h.query(ctx, &cl)
@@ -45,7 +53,8 @@ func (h *handle) QueryContext(ctx context.Context, query string, args []driver.N
 }
 
 // planUnprepared readies a call that came without a statement.
-func (h *handle) planUnprepared(ctx context.Context, cl *call) error {
+func (h *handle) planUnprepared(ctx context.Context, cl *call, query string, args []driver.NamedValue) error {
+	cl.query, cl.args = query, args
 	c, err := h.bound(ctx)
 	if err != nil {
 		return err
@@ -73,7 +82,8 @@ func (h *handle) exec(ctx context.Context, cl *call) (driver.Result, error) {
 		ctx, cancel = h.pool.withQueryTimeout(ctx)
 		defer cancel()
 	}
-	return send(ctx, h, cl, call.exec)
+	err := h.send(ctx, cl)
+	return cl.result, err
 }
 
 func (h *handle) query(ctx context.Context, cl *call) (driver.Rows, error) {
@@ -81,31 +91,29 @@ func (h *handle) query(ctx context.Context, cl *call) (driver.Rows, error) {
 	if h.pool.timesQueries() {
 		ctx, cancel = h.pool.withQueryTimeout(ctx)
 	}
-	result, err := send(ctx, h, cl, call.rows)
-	if err != nil {
+	if err := h.send(ctx, cl); err != nil {
 		cancel()
 		return nil, err
 	}
 	h.rowsCtx = callerCtx
 	if h.lease == nil && h.probation == nil && !h.pool.timesQueries() {
-		return result, nil
+		return cl.rows, nil
 	}
-	return h.watchRows(ctx, cancel, result), nil
+	return h.watchRows(ctx, cancel, cl.rows), nil
 }
 
 // send runs cl on the handle's connection, and takes note of what that does to the session and the connection.
-func send[T any](ctx context.Context, h *handle, cl *call, run func(call, context.Context, driver.Conn) (T, error)) (result T, err error) {
+func (h *handle) send(ctx context.Context, cl *call) (err error) {
 	if err := h.beforeStatement(ctx, cl); err != nil {
-		return result, err
+		return err
 	}
 	c := h.conn
 	mayLie := !h.pool.driver.HonestBadConn && h.transactions == 0 && c.valid()
 	h.enter()
 	if h.pool.mayAbandon(dialect.BlocksAnywhere) {
-		sent := *cl
-		result, err = orAbandon(ctx, h, dialect.BlocksAnywhere, func() (T, error) { return run(sent, ctx, c.raw) })
+		err = h.runOrAbandon(ctx, cl)
 	} else {
-		result, err = run(*cl, ctx, c.raw)
+		err = cl.run(ctx, c.raw)
 	}
 	err = h.leave(ctx, err)
 	if cl.effects != nil {
@@ -114,13 +122,11 @@ func send[T any](ctx context.Context, h *handle, cl *call, run func(call, contex
 	if cl.cached == nil && !h.skipped {
 		h.noteSchemaChange(cl)
 	}
-	if err == nil {
-		return result, nil
-	}
 	switch {
+	case err == nil:
 	case h.skipped && cl.stmt == nil:
 		if err = h.admit(ctx, cl); err == nil {
-			return send(ctx, h, cl, run)
+			return h.send(ctx, cl)
 		}
 		h.skipped = err == driver.ErrSkip //nolint:errorlint // database/sql compares it with ==
 	case cl.cached != nil:
@@ -128,19 +134,29 @@ func send[T any](ctx context.Context, h *handle, cl *call, run func(call, contex
 	case mayLie && errors.Is(err, driver.ErrBadConn):
 		err = h.blameTimeout(ctx, cmp.Or(ctx.Err(), errMayHaveRun))
 	}
-	return result, err
+	return err
 }
 
-func (cl call) exec(ctx context.Context, conn driver.Conn) (driver.Result, error) {
-	if cl.stmt != nil {
-		return drivercall.StmtExec(ctx, cl.stmt, cl.args)
-	}
-	return drivercall.Exec(ctx, conn, cl.query, cl.args)
+// runOrAbandon runs a copy of cl, which the driver may still write to after its caller has left.
+func (h *handle) runOrAbandon(ctx context.Context, cl *call) (err error) {
+	sent, raw := *cl, h.conn.raw
+	cl.answer, err = orAbandon(ctx, h, dialect.BlocksAnywhere, func() (answer, error) {
+		err := sent.run(ctx, raw)
+		return sent.answer, err
+	})
+	return err
 }
 
-func (cl call) rows(ctx context.Context, conn driver.Conn) (driver.Rows, error) {
-	if cl.stmt != nil {
-		return drivercall.StmtQuery(ctx, cl.stmt, cl.args)
+func (cl *call) run(ctx context.Context, conn driver.Conn) (err error) {
+	switch {
+	case cl.wantsRows && cl.stmt != nil:
+		cl.rows, err = drivercall.StmtQuery(ctx, cl.stmt, cl.args)
+	case cl.wantsRows:
+		cl.rows, err = drivercall.Query(ctx, conn, cl.query, cl.args)
+	case cl.stmt != nil:
+		cl.result, err = drivercall.StmtExec(ctx, cl.stmt, cl.args)
+	default:
+		cl.result, err = drivercall.Exec(ctx, conn, cl.query, cl.args)
 	}
-	return drivercall.Query(ctx, conn, cl.query, cl.args)
+	return err
 }

@@ -160,8 +160,8 @@ func (s *stmt) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
 	return retried(ctx, s.handle, s.origin, args, func(args []driver.NamedValue) (driver.Result, error) {
-		cl, err := s.plan(ctx, args)
-		if err != nil {
+		var cl call
+		if err := s.plan(ctx, &cl, args); err != nil {
 			return nil, err
 		}
 		return s.handle.exec(ctx, &cl)
@@ -170,20 +170,20 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
 	return retried(ctx, s.handle, s.origin, args, func(args []driver.NamedValue) (driver.Rows, error) {
-		cl, err := s.plan(ctx, args)
-		if err != nil {
+		cl := call{wantsRows: true}
+		if err := s.plan(ctx, &cl, args); err != nil {
 			return nil, err
 		}
 		return s.handle.query(ctx, &cl)
 	})
 }
 
-func (s *stmt) plan(ctx context.Context, args []driver.NamedValue) (cl call, err error) {
-	cl = call{query: s.query, effects: s.effects, origin: s.origin}
+func (s *stmt) plan(ctx context.Context, cl *call, args []driver.NamedValue) (err error) {
+	cl.query, cl.effects, cl.origin = s.query, s.effects, s.origin
 	if cl.stmt, err = s.resolve(ctx); err == nil {
 		cl.args, err = drivercall.ConvertArgs(s.handle.conn.raw, cl.stmt, args)
 	}
-	return cl, err
+	return err
 }
 
 func (s *stmt) Exec(args []driver.Value) (driver.Result, error) {

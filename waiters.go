@@ -125,7 +125,7 @@ func (p *Pool) enqueueLocked(ctx context.Context, deadline time.Time, since, now
 		p.counters.WaitCount++
 	}
 	p.waiters.add(w)
-	p.armTimeoutLocked(now)
+	p.armTimeoutLocked(w, now)
 	p.supplyLocked(now)
 	return w, nil
 }
@@ -219,13 +219,13 @@ func (p *Pool) giveUp(w *waiter, cause error) grant {
 	return grant{err: failure}
 }
 
-// armTimeoutLocked makes sure that the timer fires no later than the oldest waiter's AcquireTimeout.
-func (p *Pool) armTimeoutLocked(now time.Duration) {
+// armTimeoutLocked makes sure that the timer fires no later than w's AcquireTimeout. w may be nil.
+func (p *Pool) armTimeoutLocked(w *waiter, now time.Duration) {
 	q := &p.waiters
-	if q.len() == 0 || p.cfg.AcquireTimeout >= never {
+	if w == nil || p.cfg.AcquireTimeout >= never {
 		return
 	}
-	due := q.order.First().since + p.cfg.AcquireTimeout
+	due := w.since + p.cfg.AcquireTimeout
 	if q.timerAt != 0 && q.timerAt <= due {
 		return
 	}
@@ -253,5 +253,5 @@ func (p *Pool) expireWaiters() {
 		p.counters.Timeouts++
 		p.failLocked(w, failure, now)
 	}
-	p.armTimeoutLocked(now)
+	p.armTimeoutLocked(p.waiters.order.First(), now)
 }
