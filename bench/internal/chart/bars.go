@@ -5,7 +5,6 @@ import (
 	"image/color"
 	"math"
 
-	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
@@ -33,6 +32,7 @@ const (
 	barPitch   = 21
 	barHalf    = 7.5
 	valueWidth = 54
+	widerFont  = 1.15 // a reader without Arial may get DejaVu Sans
 )
 
 func (b Bars) height() vg.Length { return titleHeight + barPitch*vg.Length(len(b.Bars)) }
@@ -42,7 +42,7 @@ func (b Bars) margin() vg.Length {
 	for _, bar := range b.Bars {
 		widest = max(widest, style(11, ink).Width(bar.Label))
 	}
-	return widest + 8
+	return widest*widerFont + 8
 }
 
 func barMiddle(c draw.Canvas, i int) vg.Length {
@@ -50,13 +50,9 @@ func barMiddle(c draw.Canvas, i int) vg.Length {
 }
 
 func (b Bars) drawLabels(c draw.Canvas) {
-	label := style(11, ink)
-	label.XAlign = text.XRight
-	heading := label
-	heading.Color = faint
-	c.FillText(heading, vg.Point{X: c.Min.X - 8, Y: c.Max.Y - 8}, b.Heading)
+	c.FillText(style(11, faint), vg.Point{X: padding, Y: c.Max.Y - 8}, b.Heading)
 	for i, bar := range b.Bars {
-		c.FillText(label, vg.Point{X: c.Min.X - 8, Y: barMiddle(c, i)}, bar.Label)
+		c.FillText(style(11, ink), vg.Point{X: padding, Y: barMiddle(c, i)}, bar.Label)
 	}
 }
 
