@@ -32,7 +32,6 @@ const (
 	barPitch   = 21
 	barHalf    = 7.5
 	valueWidth = 54
-	widerFont  = 1.15 // a reader without Arial may get DejaVu Sans
 )
 
 func (b Bars) height() vg.Length { return titleHeight + barPitch*vg.Length(len(b.Bars)) }

@@ -37,6 +37,9 @@ const (
 	gap          = 18
 )
 
+// widerFont is the room that text needs, since a reader without Arial may get DejaVu Sans.
+const widerFont = 1.15
+
 var (
 	ink   = color.Gray{Y: 0x22}
 	faint = color.Gray{Y: 0x66}

@@ -59,7 +59,7 @@ func (l Lines) draw(c draw.Canvas) error {
 		c.StrokeLine2(draw.LineStyle{Color: line.Color, Width: 3}, at.X, at.Y, at.X+14, at.Y)
 		label := style(10.5, ink)
 		c.FillText(label, vg.Point{X: at.X + 18, Y: at.Y}, line.Label)
-		at.X += 32 + label.Width(line.Label)
+		at.X += 28 + widerFont*label.Width(line.Label)
 	}
 	return nil
 }
