@@ -50,10 +50,14 @@ func (p *Pool) retireUnused(c *poolConn, reason closeReason, user *task) {
 func (p *Pool) passesCheckInTurn(ctx context.Context, c *poolConn) bool {
 	ctx, cancel := withTimeout(context.WithoutCancel(ctx), p.cfg.CheckTimeout)
 	defer cancel()
+	reason := closedCheckFailed
+	if c.interrupted {
+		reason = closedCanceled
+	}
 	t := startTask(func() error { return c.probe(ctx) })
 	if t.endsWith(ctx) && t.err == nil {
 		return true
 	}
-	p.retireUnused(c, closedCheckFailed, t)
+	p.retireUnused(c, reason, t)
 	return false
 }

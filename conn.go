@@ -97,6 +97,7 @@ func (c *Conn) Raw(f func(driverConn any) error) error {
 
 // Release gives the connection back. It closes the rows and statements that are still open and rolls back an open
 // transaction; if that takes longer than [Config.CheckTimeout], it returns and the connection is closed.
+// A call that is still running on another goroutine may outlast that, so end it first, through its context.
 // Calls after the first Release or Discard do nothing.
 func (c *Conn) Release() { c.end(false) }
 

@@ -16,6 +16,7 @@ type dial struct {
 	startedAt    time.Duration
 	holdsAtStart uint64
 	victim       *dialect.Server // of an abandoned session that the new connection must end; may be nil
+	lentVictim   *poolConn       // its connection, if a lease had not given that back; guarded by the pool's mutex
 	cancel       context.CancelFunc
 	killing      atomic.Bool // it has reached the server, and may be waiting for its victim to go
 	withdrawn    bool        // cancelled by the opener, so its error is no failure; guarded by the pool's mutex
@@ -126,17 +127,17 @@ func (p *Pool) initialize(ctx context.Context, c *poolConn) (err error) {
 	conn := &Conn{conn: c, forSetup: true}
 	defer func() {
 		if unfit := conn.endSetup(ctx); unfit != nil && err == nil {
-			err = fmt.Errorf("sqlpool: OnConnect: %w", unfit)
+			err = hookError{"OnConnect", unfit}
 		}
 	}()
 	for i, statement := range p.cfg.InitSQL {
 		if _, err := conn.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("sqlpool: InitSQL[%d]: %w", i, err)
+			return hookError{fmt.Sprintf("InitSQL[%d]", i), err}
 		}
 	}
 	if p.cfg.OnConnect != nil {
 		if err := p.cfg.OnConnect(ctx, conn); err != nil {
-			return fmt.Errorf("sqlpool: OnConnect: %w", err)
+			return hookError{"OnConnect", err}
 		}
 	}
 	return nil

@@ -5,8 +5,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"net/url"
-	"regexp"
 	"strings"
 	"time"
 )
@@ -87,16 +85,6 @@ func (s *situation) String() string {
 		fmt.Fprintf(&b, "; last dial: %s", dialErrorText(s.dialErr))
 	}
 	return b.String()
-}
-
-var passwordInDSN = regexp.MustCompile(`(?i)(://[^:/@\s]*:)\S*(@)|(password=)('[^']*'|\S*)`)
-
-// dialErrorText is for the pool's own messages. Some drivers quote a data source name that they cannot parse.
-func dialErrorText(err error) string {
-	if malformed, ok := errors.AsType[*url.Error](err); ok && malformed.Op == "parse" {
-		return "the data source name is not a valid URL"
-	}
-	return passwordInDSN.ReplaceAllString(err.Error(), "${1}${3}xxxxx${2}")
 }
 
 func rounded(d time.Duration) time.Duration {

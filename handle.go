@@ -223,6 +223,7 @@ func (h *handle) Ping(ctx context.Context) error {
 // enter precedes every call into the driver that may reach the server.
 func (h *handle) enter() {
 	h.probation.callBegins()
+	h.lease.callBegins()
 	h.settleRows()
 	h.inDriver, h.skipped = true, false
 }
@@ -231,6 +232,7 @@ func (h *handle) enter() {
 func (h *handle) leave(ctx context.Context, err error) error {
 	h.inDriver = false
 	h.probation.callEnded()
+	h.lease.callReturned()
 	switch err {
 	case nil:
 		h.conn.interrupted = false

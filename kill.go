@@ -27,7 +27,7 @@ func (p *Pool) killFrom(ctx context.Context, c *poolConn, victim *dialect.Server
 	killed, err := p.dialect.Kill(ctx, c.raw, &c.server, victim, min(killPatience, p.cfg.DialTimeout/2))
 	outcome := killOutcome{killed: killed, skipped: !killed && err != nil}
 	if outcome.skipped {
-		p.log.warn("an abandoned statement was not killed, and may still be running on the server", errorAttr(err))
+		p.warnNotKilled(err)
 	}
 	if err != nil && !errors.Is(err, dialect.ErrNoProof) && !c.valid() {
 		return outcome, err
@@ -35,8 +35,18 @@ func (p *Pool) killFrom(ctx context.Context, c *poolConn, victim *dialect.Server
 	return outcome, nil
 }
 
-func (p *Pool) countKillLocked(outcome killOutcome) {
+func (p *Pool) warnNotKilled(why error) {
+	p.log.warn("an abandoned statement was not killed, and may still be running on the server", errorAttr(why))
+}
+
+// endKillLocked counts the kill of a dial that has ended, or passes it on if it can still be sent.
+func (p *Pool) endKillLocked(d *dial, outcome killOutcome, dialErr error, now time.Duration) {
+	unsent := dialErr != nil && outcome.skipped && p.killing.Err() == nil
 	switch {
+	case unsent && d.withdrawn:
+		p.startDialLocked(p.dialValuesLocked(), d.victim, now).lentVictim = d.lentVictim
+	case unsent && d.lentVictim != nil && d.lentVictim.state != stateDead:
+		d.lentVictim.killBegun = false // its replacement tries again, with its slot
 	case outcome.killed:
 		p.counters.Kills++
 	case outcome.skipped:
@@ -60,7 +70,7 @@ func (h *handle) killIfKept() {
 		defer p.mu.Unlock()
 		if c.state == stateBusy && c.loans == loan && !c.killBegun && p.killing.Err() == nil {
 			c.killBegun = true
-			p.startDialLocked(context.Background(), &c.server, p.now())
+			p.startDialLocked(context.Background(), &c.server, p.now()).lentVictim = c
 		}
 	})
 }

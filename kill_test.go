@@ -2,6 +2,7 @@ package sqlpool_test
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"strings"
@@ -199,5 +200,61 @@ func TestALeaseThatKeepsItsDeadConnectionDoesNotDelayTheKill(t *testing.T) {
 		sleep(time.Second)
 		l.hasCounted(1, 0)
 		l.Equal(2, l.counts().Dials)
+	})
+}
+
+func TestAKillThatAKeptLeaseLeftNoRoomForIsSentAtItsRelease(t *testing.T) {
+	for _, kept := range []time.Duration{0, 5 * time.Second, time.Minute} {
+		simulateThreads(t, func(l *threadList) {
+			inner := sql.OpenDB(l.fake)
+			inner.SetMaxOpenConns(1)
+			l.t.Cleanup(func() { l.NoError(inner.Close()) })
+			l.adopt(sqlpool.Wrap(inner, l.logged(sqlpool.Config{Dialect: sqlpool.DialectMySQL})))
+			conn := l.acquire()
+			l.ErrorIs(errOf(conn.ExecContext(l.within(100*ms), write)), context.DeadlineExceeded)
+			sleep(kept)
+			conn.Release()
+			sleep(time.Minute)
+			l.hasCounted(1, 0)
+		})
+	}
+}
+
+func TestALeaseCancelledWhileItReadsRowsDoesNotDelayTheKill(t *testing.T) {
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{})
+		rows, err := l.acquire().QueryContext(l.within(100*ms), list)
+		l.NoError(err)
+		l.fake.Once(fakedb.Next, fakedb.Stall(nil))
+		l.False(rows.Next())
+		l.Error(rows.Err())
+		sleep(time.Second)
+		l.hasCounted(1, 0)
+	})
+}
+
+func TestAWriteCancelledJustBeforeCloseIsKilled(t *testing.T) {
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{})
+		ctx, cancel := context.WithCancel(l.ctx)
+		call := background(func() error { return errOf(l.db.ExecContext(ctx, write)) })
+		sleep(time.Second)
+		cancel()
+		l.NoError(l.db.Close())
+		l.hasCounted(1, 0)
+		l.ErrorIs(call.wait(), context.Canceled)
+	})
+}
+
+func TestAWriteCancelledAfterCloseIsReportedAsNotKilled(t *testing.T) {
+	simulateThreads(t, func(l *threadList) {
+		l.start(sqlpool.Config{})
+		call := background(func() error { return errOf(l.db.ExecContext(l.within(time.Minute), write)) })
+		sleep(time.Second)
+		l.NoError(l.pool.Close())
+		l.ErrorIs(call.wait(), context.DeadlineExceeded)
+		sleep(time.Second)
+		l.hasCounted(0, 1)
+		l.Len(l.logs.with("was not killed"), 1)
 	})
 }

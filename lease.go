@@ -34,7 +34,9 @@ type lease struct {
 	running   int         // calls, as a number
 	leftovers []leftover
 
-	openRows chain.Chain[rows] // guarded by the handle's lock
+	// The handle's lock guards these.
+	openRows chain.Chain[rows]
+	orphaned bool // rows were taken from their owner
 }
 
 // leftover is something that a borrower may leave open. One field is set.
@@ -127,11 +129,13 @@ var errRowsOutOfReach = errors.New("sqlpool: a Conn was released with rows of a 
 func (l *lease) closeLeftovers(ctx context.Context) error {
 	l.ending.Store(true)
 	if running := startTask(func() error { l.calls.Wait(); return nil }); !running.endsWith(ctx) {
-		l.closeTracked() // after ErrBadConn a call waits for them inside database/sql
+		l.closeTracked(ctx) // after ErrBadConn a call waits for them inside database/sql
 		<-running.done
 	}
 	tidy := startTask(func() error {
-		l.closeTracked()
+		for _, closing := range l.closeTracked(ctx) {
+			<-closing.done
+		}
 		l.txEnded.Wait() // a cancel may have begun the rollback on another goroutine
 		return nil
 	})
@@ -140,12 +144,9 @@ func (l *lease) closeLeftovers(ctx context.Context) error {
 		tidied = tidy.endsWithin(time.Second)
 	}
 
-	orphaned := false
+	var orphaned bool
 	_ = l.sqlConn.Raw(func(any) error { // fails if database/sql has closed it already, on ErrBadConn
-		for r := range l.openRows.All() { // those of the Conn's own statements never passed through us as sql.Rows
-			orphaned = true
-			r.orphan()
-		}
+		orphaned = l.orphanRows()
 		l.unbind(false)
 		return nil
 	})
@@ -159,6 +160,30 @@ func (l *lease) closeLeftovers(ctx context.Context) error {
 		return errRowsOutOfReach // their owner may still hold slices of the driver's buffer
 	}
 	return nil
+}
+
+// orphanRows cuts off the rows of the Conn's own statements, which never passed through us as sql.Rows.
+// It needs the handle's lock, and reports whether there were any.
+func (l *lease) orphanRows() bool {
+	for r := range l.openRows.All() {
+		l.orphaned = true
+		r.orphan()
+	}
+	return l.orphaned
+}
+
+// callBegins and callReturned bracket a call in the handle. The second is never deferred, so that a panic shows.
+// Both do nothing on a nil lease.
+func (l *lease) callBegins() {
+	if l != nil {
+		l.unreturned.Add(1)
+	}
+}
+
+func (l *lease) callReturned() {
+	if l != nil {
+		l.unreturned.Add(-1)
+	}
 }
 
 // isEnding reports whether Release has begun to close what is open. It is false for a nil lease.
@@ -175,14 +200,24 @@ func (l *lease) forgetClosedLocked() {
 	}
 }
 
-func (l *lease) closeTracked() {
+// closeTracked closes rows before transactions, since a driver may refuse a rollback while rows are open.
+// It goes on past one that blocks: after ErrBadConn, database/sql makes that wait for the others.
+func (l *lease) closeTracked(ctx context.Context) (blocked []*task) {
 	l.connMu.Lock()
 	leftovers := l.leftovers
 	l.leftovers = nil
 	l.connMu.Unlock()
-	for _, left := range slices.Backward(leftovers) {
-		left.close()
+	for _, txTurn := range []bool{false, true} {
+		for _, left := range slices.Backward(leftovers) {
+			if (left.tx != nil) != txTurn {
+				continue
+			}
+			if closing := startTask(func() error { left.close(); return nil }); !closing.endsWith(ctx) {
+				blocked = append(blocked, closing)
+			}
+		}
 	}
+	return blocked
 }
 
 // rowsClosed lets database/sql forget the lease once the last of its orphaned rows is closed.

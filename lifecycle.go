@@ -52,6 +52,7 @@ func (p *Pool) waitUntil(ctx context.Context, reachedLocked func() bool) error {
 
 // Close closes the pool, its DB and its idle connections, and a connector that is an [io.Closer].
 // Waiters get [ErrClosed]. Borrowed connections keep working, and close when they are released.
+// A MySQL statement that was cancelled before Close is killed; one that is cancelled later is not, with a warning.
 // A driver that hangs delays Close by [Config.CheckTimeout] at most. Later calls do nothing.
 func (p *Pool) Close() error {
 	p.refuseLoans()
@@ -60,6 +61,11 @@ func (p *Pool) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), p.closeTimeout())
 	defer cancel()
+	if p.kills() { // a call that was cancelled just now is still on its way back
+		grace, cancel := context.WithTimeout(ctx, unwindGrace)
+		defer cancel()
+		_ = p.waitUntil(grace, func() bool { return p.busy.Len() == 0 })
+	}
 	_ = p.waitUntil(ctx, func() bool { return p.numOpen+len(p.opener.dials) == p.busy.Len() })
 	return p.finishClose()
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Open returns a pool for a registered driver and its data source name. It is [sql.Open] with a Config,
-// and like it reports only what it can tell without dialling; use [Pool.Warm] or a ping to test the address.
+// and like it reports only what it can tell without dialling; ping its DB to test the address.
 func Open(driverName, dsn string, cfg Config) (*Pool, error) {
 	// Opening a DB is the only way to find a driver by its name.
 	probe, err := sql.Open(driverName, dsn)

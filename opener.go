@@ -139,7 +139,7 @@ func (d *dial) withdraw() {
 }
 
 // startDialLocked takes a slot for a dial that has the values of a context, and not its end.
-func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, now time.Duration) {
+func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, now time.Duration) *dial {
 	p.counters.Dials++
 	ctx, cancel := context.WithCancel(context.WithoutCancel(values))
 	d := &dial{serial: p.counters.Dials, startedAt: now, holdsAtStart: p.holds.count, victim: victim, cancel: cancel}
@@ -156,6 +156,7 @@ func (p *Pool) startDialLocked(values context.Context, victim *dialect.Server, n
 			p.observe(dialSample, result.took)
 		}
 	}()
+	return d
 }
 
 // dialValuesLocked returns the context of the oldest waiter that has no dial of its own yet. Connectors read
@@ -177,11 +178,7 @@ func (p *Pool) endDial(d *dial, result dialResult, err error) {
 	now := p.now()
 	p.opener.dials = slices.DeleteFunc(p.opener.dials, func(other *dial) bool { return other == d })
 	p.countStalledLocked(now)
-	if err != nil && d.withdrawn && result.kill.skipped && p.killing.Err() == nil {
-		p.startDialLocked(p.dialValuesLocked(), d.victim, now) // the new attempt takes over the kill
-	} else {
-		p.countKillLocked(result.kill)
-	}
+	p.endKillLocked(d, result.kill, err, now)
 	switch {
 	case err == nil:
 		p.dialSucceededLocked(d, result, now)

@@ -355,6 +355,8 @@ func TestAPasswordInADialErrorIsNotLogged(t *testing.T) {
 	_, malformed := url.Parse("postgres://app:hunter2%zz@db/orders") //nolint:staticcheck // its error is what is wanted
 	simulateEach(t, map[string]error{
 		"unparsable": malformed,
+		"pgx":        errors.New("cannot parse `host=db password=xxxxx hunter2`: failed to parse as keyword/value"),
+		"lib/pq":     errors.New(`missing "=" after "hunter2" in connection info string"`),
 		"URL":        errors.New("cannot reach postgres://app:hunter2@db/orders"),
 		"keywords":   errors.New("cannot reach host=db password='a hunter2' user=app"),
 	}, func(r *rig, dialErr error) {
@@ -362,6 +364,16 @@ func TestAPasswordInADialErrorIsNotLogged(t *testing.T) {
 		r.open(sqlpool.Config{})
 		r.Equal(dialErr, r.db.Ping())
 		r.Len(r.logs.with("cannot open a connection"), 1)
+		r.Empty(r.logs.with("hunter2"))
+	})
+}
+
+func TestAValueThatTheServerQuotesToAHookIsNotLogged(t *testing.T) {
+	simulate(t, func(r *rig) {
+		refusal := errors.New(`invalid value for parameter "app.key": "hunter2"`)
+		r.open(sqlpool.Config{OnConnect: func(context.Context, *sqlpool.Conn) error { return refusal }})
+		r.ErrorIs(r.db.Ping(), refusal)
+		r.Len(r.logs.with("OnConnect: invalid value for parameter"), 1)
 		r.Empty(r.logs.with("hunter2"))
 	})
 }

@@ -39,8 +39,7 @@ func (p *Pool) destroy(c *poolConn, reason closeReason, user *task, replace bool
 	}
 
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := p.now()
+	now, tooLate := p.now(), false
 	p.numOpen--
 	if err != nil && reason == closedWithPool {
 		p.life.closeErrs = append(p.life.closeErrs, err)
@@ -52,11 +51,16 @@ func (p *Pool) destroy(c *poolConn, reason closeReason, user *task, replace bool
 		}
 	case p.killing.Err() != nil:
 		p.counters.KillsSkipped++
+		tooLate = true
 	default:
 		p.startDialLocked(p.dialValuesLocked(), &c.server, now)
 	}
 	p.supplyLocked(now)
 	p.announceLocked()
+	p.mu.Unlock()
+	if tooLate {
+		p.warnNotKilled(ErrClosed)
+	}
 }
 
 // closeTimeout bounds the wait for a driver's Close, even when CheckTimeout is off.
@@ -69,7 +73,7 @@ func (p *Pool) closeTimeout() time.Duration {
 
 func (p *Pool) closePhysical(c *poolConn, reason closeReason) error {
 	if c.guardsState() && (reason != closedWithPool || c.inKeptTransaction()) {
-		p.log.warn("lost a connection that held a lock or a transaction begun straight on the DB")
+		p.log.warn("lost a connection that may have held a lock or a transaction begun straight on the DB")
 	}
 	reusable := p.wrapped != nil && p.wrapped.takesBack(c, reason)
 	p.dropStatements(c)

@@ -38,9 +38,9 @@ func retried[T any](
 	ctx context.Context, h *handle, origin callsite.Origin, args []driver.NamedValue, try func([]driver.NamedValue) (T, error),
 ) (T, error) {
 	if l := h.lease; l != nil {
-		l.unreturned.Add(1)
+		l.callBegins()
 		result, err := try(args)
-		l.unreturned.Add(-1)
+		l.callReturned()
 		return result, err
 	}
 	for skipped := h.skipped; h.spareTries > 0; h.skipped = skipped {

@@ -119,9 +119,12 @@ func (r *rows) Close() error {
 	if r.atEnd && !r.HasNextResultSet() {
 		blocks = dialect.BlocksAnywhere
 	}
+	h.lease.callBegins()
 	err := r.read(blocks, driver.Rows.Close)
+	h.lease.callReturned()
 	if h.conn != nil {
 		h.conn.noteEnded(r.ctx)
+		h.killIfKept()
 	}
 	if h.lease == nil {
 		return err

@@ -124,19 +124,25 @@ func (h *handle) afterStatement(cl *call, err error) {
 	}
 }
 
-const sessionCures = "set it for every connection in the DSN or Config.InitSQL, " +
-	"or hold one connection with Pool.Acquire, DB.Conn or DB.BeginTx"
+const (
+	leaseCure    = "hold one connection with DB.BeginTx, DB.Conn or Pool.Acquire"
+	sessionCures = "set it for every connection in the DSN or Config.InitSQL, or " + leaseCure
+)
 
 // allowOnDB applies Config.Session to a statement sent straight to the DB.
 func (p *Pool) allowOnDB(e *sqlscan.Effects) error {
 	if !e.Lasting() {
 		return nil
 	}
+	cure := sessionCures
+	if e.LeavesOpen() {
+		cure = leaseCure
+	}
 	if p.cfg.Session == SessionStrict || e.LeavesOpen() && !p.hasOneConnection() {
-		return fmt.Errorf("%w (%s); %s", ErrSessionStatement, e.Kind(), sessionCures)
+		return fmt.Errorf("%w (%s); %s", ErrSessionStatement, e.Kind(), cure)
 	}
 	p.log.warnOnce("a statement sent straight to the DB changes its session. The change stays on one connection, "+
-		"which later statements may or may not get; "+sessionCures, slog.String("kind", e.Kind()))
+		"which later statements may or may not get; "+cure, slog.String("kind", e.Kind()))
 	return nil
 }
 

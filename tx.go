@@ -71,12 +71,20 @@ func (t *tx) Commit() error {
 
 func (t *tx) Rollback() error {
 	defer t.cancel()
-	err := t.end(driver.Tx.Rollback)
-	// database/sql drops a connection whose cancelled transaction it cannot vouch for; through a handle it never would.
-	if h := t.handle; err != nil && h.conn != nil && (h.pool.dialect.Replaceable || t.ctx.Err() != nil && h.conn.validator == nil) {
-		h.txUndecided = true
+	h, rollback := t.handle, driver.Tx.Rollback
+	if h.lease.isEnding() && h.lease.orphanRows() && h.pool.dialect.Replaceable {
+		rollback = func(driver.Tx) error { return errRowsOutOfReach } // closing the connection undoes it
 	}
-	if err != nil && t.handle.lease.isEnding() {
+	err := t.end(rollback)
+	switch {
+	case err == nil || h.conn == nil:
+	// database/sql drops a connection whose cancelled transaction it cannot vouch for; through a handle it never would.
+	case h.pool.dialect.Replaceable || t.ctx.Err() != nil && h.conn.validator == nil:
+		h.txUndecided = true
+	case h.lease.isEnding():
+		h.conn.session.Began() // no borrower will see the error, so the reset must end the transaction
+	}
+	if err != nil && h.lease.isEnding() {
 		return sql.ErrConnDone
 	}
 	return err
