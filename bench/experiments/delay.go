@@ -10,7 +10,7 @@ import (
 func init() {
 	const roundTrip = time.Millisecond
 	lab.Register(lab.Experiment{
-		Name: "delay", Title: "Lookup over a 1 ms link", Servers: onMySQLFamily, Rounds: 3, Length: 600 * time.Millisecond,
+		Name: "delay", Title: "Lookup over a 1 ms link", Servers: onMySQL, Rounds: 3, Length: 600 * time.Millisecond,
 		Run: func(run *lab.Run) error {
 			link, err := relay.Start(run.Database.Addr)
 			if err != nil {

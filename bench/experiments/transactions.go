@@ -18,7 +18,7 @@ const (
 
 func init() {
 	lab.Register(lab.Experiment{
-		Name: "transactions", Title: "Transactions", Servers: onMySQLFamily, Rounds: 3, Length: 700 * time.Millisecond,
+		Name: "transactions", Title: "Transactions", Servers: onMySQL, Rounds: 3, Length: 700 * time.Millisecond,
 		Run: func(run *lab.Run) error {
 			const table = "CREATE TABLE deposits (id BIGINT AUTO_INCREMENT PRIMARY KEY, account INT NOT NULL, amount INT NOT NULL)"
 			if err := createAccounts(run.Database, table); err != nil {
