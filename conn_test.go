@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"log/slog"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -339,26 +338,6 @@ func TestReleaseClosesADeadConnectionWithATransactionAndRowsOpen(t *testing.T) {
 		r.False(rows.Next())
 		r.ErrorIs(rows.Err(), sql.ErrConnDone)
 	})
-}
-
-// Not simulated: the blocked call waits on one of database/sql's mutexes, which would stop the fake clock.
-func TestReleaseFreesACallThatWaitsForTheBorrowersTransaction(t *testing.T) {
-	fake := fakedb.New(fakedb.Options{})
-	pool, err := sqlpool.New(fake, sqlpool.Config{CheckTimeout: 50 * ms, Logger: slog.New(slog.DiscardHandler)})
-	require.NoError(t, err)
-	conn, err := pool.Acquire(t.Context())
-	require.NoError(t, err)
-	_, err = conn.BeginTx(t.Context(), nil)
-	require.NoError(t, err)
-	fake.KillAll()
-	pinged := make(chan error)
-	go func() { pinged <- conn.PingContext(t.Context()) }()
-	require.Eventually(t, func() bool { return len(fake.Conns()[0].Log(fakedb.Ping)) > 0 }, time.Minute, ms)
-
-	conn.Release()
-	require.ErrorIs(t, <-pinged, driver.ErrBadConn)
-	require.NoError(t, pool.Shutdown(t.Context()))
-	require.Eventually(t, func() bool { return fake.Verify() == nil }, time.Minute, ms)
 }
 
 func TestWritesWaitingForACommitOutliveTheTimers(t *testing.T) {

@@ -2,7 +2,6 @@ package sqlpool_test
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"strings"
@@ -206,10 +205,7 @@ func TestALeaseThatKeepsItsDeadConnectionDoesNotDelayTheKill(t *testing.T) {
 func TestAKillThatAKeptLeaseLeftNoRoomForIsSentAtItsRelease(t *testing.T) {
 	for _, kept := range []time.Duration{0, 5 * time.Second, time.Minute} {
 		simulateThreads(t, func(l *threadList) {
-			inner := sql.OpenDB(l.fake)
-			inner.SetMaxOpenConns(1)
-			l.t.Cleanup(func() { l.NoError(inner.Close()) })
-			l.adopt(sqlpool.Wrap(inner, l.logged(sqlpool.Config{Dialect: sqlpool.DialectMySQL})))
+			l.wrap(1, sqlpool.Config{Dialect: sqlpool.DialectMySQL})
 			conn := l.acquire()
 			l.ErrorIs(errOf(conn.ExecContext(l.within(100*ms), write)), context.DeadlineExceeded)
 			sleep(kept)

@@ -64,13 +64,14 @@ func TestReleaseSendsNoRollbackWhileRowsAreOpen(t *testing.T) {
 
 // inRealTime is for cases in which a mutex of database/sql stays locked, which would stop a simulated clock.
 // It checks that every connection is closed in the end.
-func inRealTime(t *testing.T, test func(*fakedb.DB, *sqlpool.Pool)) {
+func inRealTime(t *testing.T, test func(*fakedb.DB, *sqlpool.Pool)) *fakedb.DB {
 	fake := fakedb.New(fakedb.Options{})
 	pool, err := sqlpool.New(fake, sqlpool.Config{CheckTimeout: 50 * ms, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	test(fake, pool)
 	require.NoError(t, pool.Shutdown(t.Context()))
 	require.Eventually(t, func() bool { return fake.Counts().Live == 0 }, time.Minute, ms)
+	return fake
 }
 
 func TestDoReleasesAfterAPanicOfTheDriver(t *testing.T) {
@@ -118,4 +119,21 @@ func TestReleaseEndsATransactionThatCancelledRowsWaitFor(t *testing.T) {
 		cancel()
 		<-closing
 	})
+}
+
+func TestReleaseFreesACallThatWaitsForTheBorrowersTransaction(t *testing.T) {
+	fake := inRealTime(t, func(fake *fakedb.DB, pool *sqlpool.Pool) {
+		conn, err := pool.Acquire(t.Context())
+		require.NoError(t, err)
+		_, err = conn.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		fake.KillAll()
+		pinged := make(chan error)
+		go func() { pinged <- conn.PingContext(t.Context()) }()
+		require.Eventually(t, func() bool { return len(fake.Conns()[0].Log(fakedb.Ping)) > 0 }, time.Minute, ms)
+
+		conn.Release()
+		require.ErrorIs(t, <-pinged, driver.ErrBadConn)
+	})
+	require.Eventually(t, func() bool { return fake.Verify() == nil }, time.Minute, ms)
 }

@@ -15,7 +15,7 @@ func (r *rig) wrap(limit int, cfg sqlpool.Config) *sql.DB {
 	plain := sql.OpenDB(r.fake)
 	plain.SetMaxOpenConns(limit)
 	plain.SetMaxIdleConns(100)
-	r.t.Cleanup(func() { plain.Close() })
+	r.t.Cleanup(func() { r.NoError(plain.Close()) })
 	r.adopt(sqlpool.Wrap(plain, r.logged(cfg)))
 	return plain
 }
